@@ -118,6 +118,15 @@ def test_a_refused_schedule_loses_its_last_pins():
     assert (verdict.fault, verdict.case.schedule) == ("", {"vector_width": 2})
 
 
+def test_a_schedule_with_too_few_threads_for_a_copy_of_the_row_loses_them():
+    source = "def f(x):\n    v = nl.swap(x, 24)\n    return (nl.swap(v, 24) - v,)\n"
+    operands = tuple(Operand(name, "float64", "BHN", memory="x") for name in ("x", "out0"))
+    pins = {"BLOCK_SIZE_N": 48, "threads_per_row": 4}
+    case = Case(source, operands, {"B": 1, "H": 1, "N": 16384}, is_row_function=True, schedule=pins)
+    verdict = check(case, Target("sim:gfx942"))
+    assert (verdict.fault, verdict.case.schedule) == ("", {"BLOCK_SIZE_N": 48})
+
+
 def test_a_general_case_gets_a_general_variant():
     kernel = parse(row_case("return (x - y,)"))
     before = normc.stats().compiles

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+import re
 from collections.abc import Iterator
 from typing import Any
 from unittest import mock
@@ -52,8 +53,8 @@ def _scheduled_by(case: Case, field: str) -> Iterator[None]:
         yield
     except normc.Error as error:
         # Too few threads may pass the limit on what each keeps of a long tile.
-        refusals = "the schedule ", "the kernel carries or overwrites long tiles"
-        if getattr(case, field) and str(error).startswith(refusals):
+        refusal = r"the schedule |\S+ error: the kernel carries or overwrites long tiles"
+        if getattr(case, field) and re.match(refusal, str(error)):
             raise ScheduleRefused(field) from error
         raise
 
