@@ -46,14 +46,14 @@ void GpuTarget::emptyMailboxes(const Position &position,
                                LLVM::LLVMFuncOp function) const {
   Builder b(function.getLoc(), function.getContext());
   b.setInsertionPointAfterValue(position.threadInBlock);
-  bool hasAny = false;
+  int64_t mostSlots = 0;
   for (auto mailbox :
        function->getParentOfType<ModuleOp>().getOps<LLVM::GlobalOp>()) {
     if (!mailbox.getName().starts_with(mailboxName))
       continue;
-    hasAny = true;
     auto slots = static_cast<int64_t>(
         cast<LLVM::LLVMArrayType>(mailbox.getType()).getNumElements());
+    mostSlots = std::max(mostSlots, slots);
     for (int64_t first = 0; first < slots;
          first += position.entry->blockThreads()) {
       Value own =
@@ -64,8 +64,15 @@ void GpuTarget::emptyMailboxes(const Position &position,
       });
     }
   }
-  if (hasAny)
-    emitClusterArrival(b);
+  if (!mostSlots)
+    return;
+  // With a fence for the block alone, a letter can overtake the zero. It is
+  // then lost, and its reader waits for ever. This one makes a trip to the L2
+  // cache, so threads that have stored nothing are spared it.
+  emitIf(b, isBelow(b, position.threadInBlock, index(b, mostSlots)), [&] {
+    LLVM::FenceOp::create(b, LLVM::AtomicOrdering::release, clusterScope);
+  });
+  emitClusterArrival(b);
 }
 
 void GpuTarget::combineBlocks(Builder &b, const Position &position,

@@ -53,7 +53,7 @@ protected:
                                         mlir::Value /*rank*/) const {
     return {};
   }
-  /// The two halves of a barrier that orders only shared memory.
+  /// The two halves of a barrier. An arrival releases nothing by itself.
   virtual void emitClusterArrival(Builder &) const {}
   virtual void emitClusterWait(Builder &) const {}
   /// Lets other warps run for a moment.

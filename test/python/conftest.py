@@ -6,6 +6,7 @@ import zlib
 from pathlib import Path
 
 import pytest
+from cli_support import Shell
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,3 +80,8 @@ def backend(request, cache_dir, monkeypatch):
     target = "sim:" + architectures[zlib.crc32(request.node.name.encode()) % len(architectures)]
     monkeypatch.setenv("NORMC_TARGET", target)
     return Backend("sim", target, "cpu", lanes)
+
+
+@pytest.fixture
+def sh(normc_cli, tmp_path):
+    return Shell(normc_cli, tmp_path)

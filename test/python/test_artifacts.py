@@ -59,11 +59,6 @@ def model(built):
     assert normc.stats().compiles == before
 
 
-@pytest.fixture
-def sh(normc_cli, tmp_path):
-    return Shell(normc_cli, tmp_path)
-
-
 def check_training(function, *inputs, reference=reference_rms_norm):
     wide = [value.detach().double().requires_grad_(value.requires_grad) for value in inputs]
     y, expected = function(*inputs), reference(*wide)

@@ -4,14 +4,8 @@ import re
 import shlex
 
 import pytest
-from cli_support import Shell
 
 SIGNATURE = ["rms_norm", "x=bf16[?,4096]", "weight=bf16[4096]"]
-
-
-@pytest.fixture
-def sh(normc_cli, tmp_path):
-    return Shell(normc_cli, tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -8,15 +8,10 @@ import struct
 import ml_dtypes
 import numpy as np
 import pytest
-from cli_support import Shell, assert_close, rms_norm
+from cli_support import assert_close, rms_norm
 from safetensors.numpy import load_file, save, save_file
 
 NPY_DTYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
-
-
-@pytest.fixture
-def sh(normc_cli, tmp_path):
-    return Shell(normc_cli, tmp_path)
 
 
 def random_values(sh, dtype, shape=(3, 5)):

@@ -9,15 +9,10 @@ import subprocess
 
 import numpy as np
 import pytest
-from cli_support import Shell, assert_close, rms_norm
+from cli_support import assert_close, rms_norm
 from safetensors.numpy import load
 
 RUN = ["run", "rms_norm", "x=x.npy", "--quiet"]
-
-
-@pytest.fixture
-def sh(normc_cli, tmp_path):
-    return Shell(normc_cli, tmp_path)
 
 
 @pytest.fixture

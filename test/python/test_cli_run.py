@@ -5,7 +5,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
-from cli_support import Shell, assert_close, rms_norm
+from cli_support import assert_close, rms_norm
 from safetensors.numpy import load_file, save_file
 
 GPU = "hip" if Path("/dev/kfd").exists() else "cuda"
@@ -13,11 +13,6 @@ TARGETS = ["cpu", "sim:sm_90", "sim:gfx942", pytest.param(GPU, marks=pytest.mark
 UNIT_ROWS = ["run", "k.py:unit_rows", "src=x.npy", "stride=100", "N=100", "eps=1e-6"]
 NUMBER_PROGRAMS = ["run", "k.py:number_programs", "ids=i32[24]", "squares=i64[24]", "--grid=2,3,4"]
 WITH_RSTD = ["run", "rms_norm", "x=x.npy", "return_rstd=True"]
-
-
-@pytest.fixture
-def sh(normc_cli, tmp_path):
-    return Shell(normc_cli, tmp_path)
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -1,9 +1,11 @@
 """Rows that are spread over the blocks of a cluster."""
 
+import re
+
 import pytest
 import torch
 from autograd_support import LAYER_NORM, check_gradients, leaves
-from harness import check_rms_norm, dtype_id, operands, random
+from harness import check_rms_norm, dtype_id, operands, random, run_python
 from user_kernels import new_rms_norm
 
 import normc
@@ -47,6 +49,33 @@ def test_many_turns_of_several_reductions_are_right(clustered, blocks, width):
     args = leaves(clustered, (rows, width), (width,), (width,))
     schedule = spread(blocks, 64)
     check_gradients(LAYER_NORM, *args, schedule=schedule, _backward_schedule=schedule)
+
+
+@pytest.mark.parametrize("options", [[], ["--backward"]], ids=["forward", "backward"])
+def test_emptied_mailboxes_are_released_to_the_cluster(sh, options):
+    arguments = ["layer_norm", "x=f32[?,16384]", "weight=f32[16384]", "--target", "sm_90"]
+    before, _ = sh.succeeds("compile", *arguments, *options).stdout.split("barrier.cluster.arrive")
+    steps = re.findall(r"st\.relaxed\.cluster|fence\S*;", before)
+    assert steps[-2:] == ["st.relaxed.cluster", "fence.acq_rel.cluster;"]
+
+
+@pytest.mark.gpu
+def test_no_letter_is_lost_while_memory_is_busy():
+    """Without that release, each of these hangs an H100 within a few thousand launches."""
+    script = """
+        import torch
+        from normc.ops import gemma_fused_add_rmsnorm
+
+        for dtype, width in (torch.float32, 5120), (torch.bfloat16, 6145):
+            rows = (128 << 20) // dtype.itemsize // width
+            x, residual = (torch.randn(rows, width, dtype=dtype, device="cuda") for _ in range(2))
+            weight = torch.randn_like(x[0])
+            first, _ = gemma_fused_add_rmsnorm(x, residual, weight, 1e-6)
+            for _ in range(10_000):
+                last, _ = gemma_fused_add_rmsnorm(x, residual, weight, 1e-6)
+            print(torch.equal(first, last))
+    """
+    assert run_python(script).split() == ["True", "True"]
 
 
 @pytest.mark.parametrize(

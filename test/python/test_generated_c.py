@@ -8,18 +8,12 @@ from pathlib import Path
 
 import pytest
 import torch
-from cli_support import Shell
 from harness import assert_right, random, reference_rms_norm, run_python
 
 import normc
 
 PACKAGE = Path(normc.__file__).parent
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic", f"-I{PACKAGE}/include"]
-
-
-@pytest.fixture
-def sh(normc_cli, tmp_path):
-    return Shell(normc_cli, tmp_path)
 
 
 def build(sh, *arguments):

@@ -6,7 +6,6 @@ import subprocess
 
 import numpy as np
 import pytest
-from cli_support import Shell
 
 import normc
 from tools.bench.limits.measure import compile_source
@@ -19,11 +18,6 @@ from tools.bench.limits.sources import (
     pointer_kernel,
     row_function,
 )
-
-
-@pytest.fixture
-def sh(normc_cli, tmp_path):
-    return Shell(normc_cli, tmp_path)
 
 
 @pytest.fixture

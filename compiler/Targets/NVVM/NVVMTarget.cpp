@@ -184,10 +184,7 @@ private:
         .getResults();
   }
 
-  /// No cache lies between shared memory and the other blocks, so a fence for
-  /// the block serves. One for the cluster would make a trip to the L2 cache.
   void emitClusterArrival(Builder &b) const override {
-    LLVM::FenceOp::create(b, LLVM::AtomicOrdering::acq_rel, "block");
     call(b, "llvm.nvvm.barrier.cluster.arrive.relaxed");
   }
   void emitClusterWait(Builder &b) const override {
