@@ -122,8 +122,11 @@ void addLowering(OpPassManager &passes, const TargetInfo &info,
     passes.addPass(createMarkOutputs());
   passes.addPass(createStream({schedule.blockSize, /*rank=*/1,
                                /*cpu=*/info.kind == TargetInfo::Host}));
+  // Where the loads are a turn early, a prefetch need not follow them. Amid the
+  // arithmetic, its branch would cost registers that such a kernel lacks.
+  bool loadsEarly = facts.isPersistent && schedule.stages > 1;
   if (int64_t distance = findPrefetchDistance(info, schedule, facts))
-    passes.addPass(createPrefetchRows({distance}));
+    passes.addPass(createPrefetchRows({distance, /*first=*/loadsEarly}));
   addCleanUp(passes); // The last one on tiles: it would undo what follows.
   if (info.kind != TargetInfo::Host) {
     passes.addPass(createBatchReductions());

@@ -169,6 +169,8 @@ def PrefetchRows : Pass<"tile-prefetch-rows", "::mlir::func::FuncOp"> {
   }];
   let options = [
     Option<"distance", "distance", "int64_t", "1", "How many programs or turns on">,
+    Option<"first", "first", "bool", "false",
+           "Ask at the start, and not before the first reduction">,
   ];
 }
 

@@ -26,9 +26,12 @@ struct PrefetchRows : impl::PrefetchRowsBase<PrefetchRows> {
     DenseSet<std::pair<Value, Value>> asked;
     for (const Access &row : rows) {
       Value start = row.isStore ? Value() : successor.findStart(row.offsets);
-      if (start && asked.insert({row.base, start}).second)
-        tile::PrefetchOp::create(b, row.op->getLoc(), row.base, start,
-                                 tile::lengthOf(row.value));
+      if (!start || !asked.insert({row.base, start}).second)
+        continue;
+      if (first)
+        b.setInsertionPointAfterValue(start);
+      tile::PrefetchOp::create(b, row.op->getLoc(), row.base, start,
+                               tile::lengthOf(row.value));
     }
   }
 };

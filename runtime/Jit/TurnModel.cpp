@@ -38,11 +38,9 @@ public:
   }
 
   bool fits() const {
-    // For the vector that is being worked on. A peeled row counts them already.
-    int64_t forValues = isPeeled ? 0 : s.vectorWidth * facts.operations / 4;
     int64_t slots =
         ceilDiv(countWarps(), schedulers) * schedulers * target.lanes;
-    return countRegisters() + forValues <=
+    return countRegisters() + countWorkingRegisters() <=
            std::min(target.registers / slots / 8 * 8, maxThreadRegisters);
   }
 
@@ -77,12 +75,16 @@ public:
            real(blocks) * costOfPartial;
   }
 
-  /// With few bytes on their way, or long waits for a cluster. Elsewhere a
-  /// prefetch costs up to 7%.
+  /// With few bytes on their way, for as long as a row's threads wait for each
+  /// other. Elsewhere a prefetch costs up to 7%.
   bool starves() const {
-    constexpr int64_t fewBytes = 22 << 10;
+    constexpr int64_t forWarp = 22 << 10, forBlock = 29 << 10,
+                      forPair = 34 << 10;
     int64_t blocks = s.countBlocksPerRow();
-    return blocks > 2 || (blocks > 1 && facts.reductions > 1) ||
+    int64_t fewBytes = blocks > 1                       ? forPair
+                       : s.threadsPerRow > target.lanes ? forBlock
+                                                        : forWarp;
+    return blocks > 2 ||
            countResidentBlocks() * s.rowsPerBlock * facts.bytesRead / blocks <
                fewBytes;
   }
@@ -111,10 +113,21 @@ public:
 private:
   int64_t countWarps() const { return ceilDiv(s.blockThreads(), target.lanes); }
 
+  /// For the vector that is being worked on. A peeled row counts them already,
+  /// but not what it takes to talk to a cluster.
+  int64_t countWorkingRegisters() const {
+    constexpr int64_t forMailboxes = 4;
+    if (isPeeled)
+      return s.blocksPerRow > 1 ? forMailboxes : 0;
+    return s.vectorWidth * facts.operations / 4;
+  }
+
   int64_t countResidentBlocks() const {
     // An assembler takes a fifth more registers than it must.
-    int64_t warpsEach = target.registers / (schedulers * target.lanes) * 5 /
-                        (6 * countRegisters());
+    int64_t registers = std::max(6 * countRegisters() / 5,
+                                 countRegisters() + countWorkingRegisters());
+    int64_t warpsEach = target.registers / (schedulers * target.lanes) /
+                        std::min(registers, maxThreadRegisters);
     return std::max<int64_t>(
         std::min<int64_t>(warpsEach, 8) * schedulers / countWarps(), 1);
   }
@@ -154,7 +167,8 @@ bool starves(const TileFacts &facts, const TargetInfo &target,
 std::optional<Schedule> pickTurns(const TileFacts &facts,
                                   const TargetInfo &target, int64_t vectorWidth,
                                   int64_t fewestBlocks, int64_t mostBlocks) {
-  constexpr int64_t fewestThreads = 8;
+  // Fewer would each take several of a peeled row's edges.
+  int64_t fewestThreads = peelsAt(facts, vectorWidth) ? 8 : 4;
   int64_t vectors = countVectors(facts, vectorWidth);
   int64_t step = std::max<int64_t>(4 / vectorWidth, 1);
   std::optional<Schedule> best;
@@ -171,11 +185,12 @@ std::optional<Schedule> pickTurns(const TileFacts &facts,
     Model model(facts, target, s);
     s.rowsPerBlock = model.pickRows();
     double time = model.estimate();
-    // One more access is worth its registers if it spares the barriers, unless
-    // there is room for enough other blocks to hide them.
+    // One more access is worth its registers in a short row or a cluster. So it
+    // is if it spares the barriers, unless enough other blocks hide them.
     constexpr int64_t fewRegisters = 64 << 10;
-    bool isUsual = accesses <= 4 * step || (s.threadsPerRow == target.lanes &&
-                                            target.registers <= fewRegisters);
+    bool isUsual =
+        accesses <= 4 * step || blocks > 1 || threads < target.lanes ||
+        (threads == target.lanes && target.registers <= fewRegisters);
     if (isUsual && threads <= maxBlockThreads && model.fits() &&
         model.isCompact() && time < least) {
       least = time;

@@ -1,5 +1,11 @@
 // RUN: normc-opt %s -tile-prefetch-rows=distance=7 -canonicalize -cse | FileCheck %s \
 // RUN:   --implicit-check-not=tile.prefetch
+// RUN: normc-opt %s -tile-prefetch-rows=first | FileCheck %s --check-prefix=FIRST
+
+// FIRST-LABEL: @a_later_program
+// FIRST-NOT: tile.load
+// FIRST: tile.prefetch %arg0
+// FIRST: tile.load %arg0
 
 // The weight does not move, and what is only stored is not asked for.
 // CHECK-LABEL: @a_later_program

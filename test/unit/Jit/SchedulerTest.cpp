@@ -115,6 +115,8 @@ TEST(Scheduler, LaterRowsArePrefetchedWhereFewBlocksFit) {
   target.hasLargeCache = true;
   EXPECT_EQ(stagesOf(forward), 2);
   EXPECT_EQ(stagesOf(backwardOf(4096)), 2) << "its loads keep memory busy";
+  EXPECT_EQ(stagesOf(backwardOf(6145)), 3) << "one block waits at barriers";
+  EXPECT_EQ(stagesOf(backwardOf(16384)), 3) << "two wait for each other";
   forward.length = 75;
   EXPECT_LT(stagesOf(forward), 2);
   forward.length = 4096;
