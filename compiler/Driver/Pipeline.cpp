@@ -122,8 +122,8 @@ void addLowering(OpPassManager &passes, const TargetInfo &info,
     passes.addPass(createMarkOutputs());
   passes.addPass(createStream({schedule.blockSize, /*rank=*/1,
                                /*cpu=*/info.kind == TargetInfo::Host}));
-  // Where the loads are a turn early, a prefetch need not follow them. Amid the
-  // arithmetic, its branch would cost registers that such a kernel lacks.
+  // Loads that are a turn early go first anyway, so a prefetch comes next. Amid
+  // the arithmetic, its branch would cost registers that such a kernel lacks.
   bool loadsEarly = facts.isPersistent && schedule.stages > 1;
   if (int64_t distance = findPrefetchDistance(info, schedule, facts))
     passes.addPass(createPrefetchRows({distance, /*first=*/loadsEarly}));

@@ -4,7 +4,8 @@
 // of every block. A letter is 64 bits: a word of the value, and the number of
 // the round. So the reader polls for the round, and needs no fence, which would
 // wait for the loads and stores that are in flight. Rounds use two sets of
-// slots by turns: no block can be two rounds ahead of another.
+// slots by turns: no block can be two rounds ahead of another, as each of its
+// letters depends on all its threads having read those of the round before.
 
 #include "compiler/Lowering/GpuTarget.h"
 

@@ -190,6 +190,8 @@ private:
     if (pinned.rowsPerBlock > 1)
       s.threadsPerRow = std::min(
           s.threadsPerRow, floorPowerOfTwo(maxBlockThreads / s.rowsPerBlock));
+    if (s.blockSize && s.blockSize < length && !s.rowsPerBlock)
+      s.rowsPerBlock = 1; // A streamed sum has a block to itself.
     while (s.rowsPerBlock * s.threadsPerRow % lanes)
       s.threadsPerRow *= 2;
     if (turns && !s.rowsPerBlock && !s.margin && !s.blockSize)

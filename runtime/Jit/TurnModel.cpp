@@ -75,8 +75,9 @@ public:
            real(blocks) * costOfPartial;
   }
 
-  /// With few bytes on their way, for as long as a row's threads wait for each
-  /// other. Elsewhere a prefetch costs up to 7%.
+  /// The longer a row's threads wait for each other, the more bytes must be on
+  /// their way. Over two blocks, there are never enough. Where there are, a
+  /// prefetch costs up to 7%.
   bool starves() const {
     constexpr int64_t forWarp = 22 << 10, forBlock = 29 << 10,
                       forPair = 34 << 10;

@@ -97,6 +97,18 @@ static TileFacts backwardOf(int64_t width) {
           .bytesAccumulated = 4 * width};
 }
 
+TEST(Scheduler, ABackwardOfAnyWidthCanBeStreamed) {
+  TargetInfo target = gpu;
+  for (int64_t lanes : {32, 64}) {
+    target.lanes = lanes;
+    for (int64_t width = 17; width < 3000; ++width) {
+      Schedule s = pickSchedule(backwardOf(width), target, {.blockSize = 16}, 0)
+                       .schedule;
+      ASSERT_EQ(s.blockThreads(), s.numWarps * lanes) << width;
+    }
+  }
+}
+
 TEST(Scheduler, LaterRowsArePrefetchedWhereFewBlocksFit) {
   TargetInfo target = gpu;
   target.clusterBlocks = 8;
