@@ -8,7 +8,6 @@ import runpy
 
 import numpy as np
 import pytest
-from cli_support import Shell
 
 import normc
 
@@ -76,8 +75,7 @@ FOLDERS = ["a b", "größe 比例", "a:b=c,d", "it's \"* $x #1 \\", "a\nb", "lat
 
 
 @pytest.fixture
-def sh(normc_cli, tmp_path):
-    sh = Shell(normc_cli, tmp_path)
+def sh(sh):
     (sh / "k.py").write_text(SOURCE)
     (sh / "m.json").write_text(MANIFEST)
     return sh

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 import torch
-from cli_support import Shell
 from harness import CHECK_IN_CHILD, run_python
 
 CALL = ["rms_norm", "x=f32[?,96]", "weight=f32[96]"]
@@ -13,8 +12,7 @@ FIXTURE = Path(__file__).parents[1] / "fixtures" / "tuning-1.json"
 
 
 @pytest.fixture
-def sh(normc_cli, tmp_path):
-    sh = Shell(normc_cli, tmp_path)
+def sh(sh):
     sh.env["NORMC_TUNING_FILE"] = str(sh / "table.json")
     return sh
 
