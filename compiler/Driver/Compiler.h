@@ -70,6 +70,8 @@ struct Specialisation {
   std::vector<Assumption> parameters;
   /// Whether it is to start before the kernel ahead has ended, where it can.
   bool startsEarly = false;
+  /// As in TargetInfo, for the driver that will load it.
+  bool fencesShared = false;
 };
 
 /// Where to stop. Before Code, the artifact's code is that stage's text.

@@ -58,8 +58,8 @@ struct LowerToThreads : impl::LowerToThreadsBase<LowerToThreads> {
                .blocksPerRow = blocks,
                .lookAhead = lookAhead,
                .leastBlocks = leastBlocks,
-               .startsEarly =
-                   startsEarly && (*machine)->getInfo().startsEarly})))
+               .startsEarly = startsEarly && (*machine)->getInfo().startsEarly,
+               .fencesShared = fencesShared})))
         return failure();
     return success();
   }

@@ -19,6 +19,8 @@ def LowerToThreads : Pass<"tile-lower-to-threads", "::mlir::ModuleOp"> {
            "Rounds by which a load in a loop is prefetched into the cache">,
     Option<"leastBlocks", "least-blocks", "int64_t", "0",
            "Blocks that must fit a multiprocessor, which limits their registers">,
+    Option<"fencesShared", "fences-shared", "bool", "false",
+           "Let a cluster's fence cover shared memory alone, which needs PTX 8.6">,
   ];
 }
 

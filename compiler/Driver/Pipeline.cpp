@@ -143,7 +143,8 @@ void addLowering(OpPassManager &passes, const TargetInfo &info,
       {info.name, schedule.threadsPerRow, schedule.rowsPerBlock,
        schedule.countBlocksPerRow(), plan.startsEarly,
        facts.hasLoops ? std::max<int64_t>(schedule.stages - 1, 0) : 0,
-       facts.isPersistent ? 0 : schedule.blocksPerMultiprocessor}));
+       facts.isPersistent ? 0 : schedule.blocksPerMultiprocessor,
+       info.fencesShared}));
   passes.addPass(createCSEPass());
   passes.addPass(driver::createConvertThreadsToLLVM());
   if (info.kind == TargetInfo::SimulatedGpu)
@@ -176,6 +177,7 @@ llvm::Expected<Artifact> compile(const TypedKernel &typed,
                                  Stage stage) {
   const Target &target = *NORMC_TRY(findTarget(targetName));
   TargetInfo info = NORMC_TRY(describeTarget(targetName));
+  info.fencesShared = specialisation.fencesShared;
   Session session(typed.files);
   OwningOpRef<ModuleOp> module = NORMC_TRY(session.parse(typed.locatedIr));
   func::FuncOp kernel = *module->getOps<func::FuncOp>().begin();

@@ -68,10 +68,13 @@ void GpuTarget::emptyMailboxes(const Position &position,
   if (!mostSlots)
     return;
   // With a fence for the block alone, a letter can overtake the zero. It is
-  // then lost, and its reader waits for ever. This one makes a trip to the L2
-  // cache, so threads that have stored nothing are spared it.
+  // then lost, and its reader waits for ever. One for all memory makes a trip
+  // to the L2 cache, so threads that have stored nothing are spared it.
   emitIf(b, isBelow(b, position.threadInBlock, index(b, mostSlots)), [&] {
-    LLVM::FenceOp::create(b, LLVM::AtomicOrdering::release, clusterScope);
+    if (position.entry->fencesShared)
+      emitSharedRelease(b);
+    else
+      LLVM::FenceOp::create(b, LLVM::AtomicOrdering::release, clusterScope);
   });
   emitClusterArrival(b);
 }

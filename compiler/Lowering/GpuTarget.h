@@ -56,6 +56,9 @@ protected:
   /// The two halves of a barrier. An arrival releases nothing by itself.
   virtual void emitClusterArrival(Builder &) const {}
   virtual void emitClusterWait(Builder &) const {}
+  /// Releases to the cluster what the thread stored in its block's shared
+  /// memory.
+  virtual void emitSharedRelease(Builder &) const {}
   /// Lets other warps run for a moment.
   virtual void emitPause(Builder &) const {}
 

@@ -36,6 +36,8 @@ struct Entry {
   int64_t leastBlocks = 0;
   /// It may start before the kernel ahead of it in the stream has ended.
   bool startsEarly = false;
+  /// As in TargetInfo, for the driver that will load it.
+  bool fencesShared = false;
 
   int64_t rowThreadsInBlock() const { return threadsPerRow / blocksPerRow; }
   int64_t blockThreads() const { return rowThreadsInBlock() * rowsPerBlock; }

@@ -38,6 +38,9 @@ struct TargetInfo {
   bool hasLargeCache = false;
   /// Whether a kernel can start while the one ahead of it is still running.
   bool startsEarly = false;
+  /// Whether a fence for a cluster can cover shared memory alone. On sm_90 that
+  /// depends on the driver, so code for an unknown one does without.
+  bool fencesShared = false;
 };
 
 } // namespace normc

@@ -107,6 +107,7 @@ public:
     cacheBytes = getAttribute(cuda::cacheBytesAttribute);
     hasClusters =
         cuda.countClusters && getAttribute(cuda::clusterLaunchAttribute);
+    fencesShared = cuda.version >= cuda::sharedFenceVersion;
     startsEarly = cuda.launchConfigured && wantsEarlyStarts();
   }
 

@@ -26,6 +26,8 @@ inline constexpr int errorLogOption = 5;
 inline constexpr int errorLogSizeOption = 6;
 /// The first driver that can capture a launch that starts early.
 inline constexpr int earlyStartVersion = 12030;
+/// The first that reads PTX 8.6.
+inline constexpr int sharedFenceVersion = 12070;
 inline constexpr int earlyStartAttribute = 6;
 inline constexpr int activeCapture = 1;
 inline constexpr int kernelNodeType = 0;

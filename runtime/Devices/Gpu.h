@@ -63,6 +63,8 @@ public:
   /// Of its L2 cache. Zero if that is not known.
   int64_t cacheBytes = 0;
   bool hasClusters = false;
+  /// Whether its driver has a cluster's fence for shared memory alone.
+  bool fencesShared = false;
 
 protected:
   explicit Gpu(const GpuDriver &driver) : driver(driver) {}

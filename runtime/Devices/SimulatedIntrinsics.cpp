@@ -114,6 +114,8 @@ std::vector<HostSymbol> getSimulatorSymbols() {
       symbol("sim.nvvm.barrier.cluster.arrive.relaxed",
              [] { block().arriveInCluster(); }),
       symbol("sim.nvvm.barrier.cluster.wait", [] { block().waitForCluster(); }),
+      symbol("sim.nvvm.fence.release.sync_restrict.space.cta.scope.cluster",
+             [] {}),
       symbol("sim.nvvm.mapa.shared.cluster",
              [](std::byte *address, uint32_t rank) {
                return block().mapToBlock(address, rank);

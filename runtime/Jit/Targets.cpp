@@ -22,6 +22,7 @@ TargetInfo targetFor(const Place &place) {
         place.gpu->hasClusters ? place.gpu->multiprocessors / 2 + 1 : 1);
     constexpr int64_t largeCacheBytes = 24 << 20;
     target.hasLargeCache &= place.gpu->cacheBytes >= largeCacheBytes;
+    target.fencesShared = place.gpu->fencesShared;
     return target;
   }
   llvm::Expected<TargetInfo> target = describeTarget(place.name);

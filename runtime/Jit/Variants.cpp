@@ -17,6 +17,7 @@ std::string nameVariant(const TypedKernel &kernel,
   key.addText(target.processor);
   key.add(target.clusterBlocks);
   key.add(target.hasLargeCache);
+  key.add(target.fencesShared);
   key.add(wantsEarlyStarts());
   // Only simulated code holds source locations, for its faults.
   key.addText(target.kind == TargetInfo::SimulatedGpu ? kernel.locatedIr
@@ -83,7 +84,8 @@ Compiled compileVariant(const TypedKernel &kernel,
                       {request.summed.begin(), request.summed.end()},
                       request.period,
                       {request.assumptions.begin(), request.assumptions.end()},
-                      wantsEarlyStarts()},
+                      wantsEarlyStarts(),
+                      target.fencesShared},
                      target.name, scheduler, stage));
   return compiled;
 }

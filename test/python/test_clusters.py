@@ -52,11 +52,18 @@ def test_many_turns_of_several_reductions_are_right(clustered, blocks, width):
 
 
 @pytest.mark.parametrize("options", [[], ["--backward"]], ids=["forward", "backward"])
-def test_emptied_mailboxes_are_released_to_the_cluster(sh, options):
-    arguments = ["layer_norm", "x=f32[?,16384]", "weight=f32[16384]", "--target", "sm_90"]
+@pytest.mark.parametrize(
+    ("target", "fence"),
+    [
+        ("sm_90", "fence.acq_rel.cluster;"),
+        ("sm_100", "fence.release.sync_restrict::shared::cta.cluster;"),
+    ],
+)
+def test_emptied_mailboxes_are_released_to_the_cluster(sh, options, target, fence):
+    arguments = ["layer_norm", "x=f32[?,16384]", "weight=f32[16384]", "--target", target]
     before, _ = sh.succeeds("compile", *arguments, *options).stdout.split("barrier.cluster.arrive")
     steps = re.findall(r"st\.relaxed\.cluster|fence\S*;", before)
-    assert steps[-2:] == ["st.relaxed.cluster", "fence.acq_rel.cluster;"]
+    assert steps[-2:] == ["st.relaxed.cluster", fence]
 
 
 @pytest.mark.gpu

@@ -14,6 +14,8 @@ namespace normc {
 namespace {
 
 constexpr int64_t warpSize = 32;
+constexpr StringLiteral sharedRelease =
+    "llvm.nvvm.fence.release.sync_restrict.space.cta.scope.cluster";
 
 void call(Builder &b, StringRef intrinsic, ValueRange operands = {}) {
   LLVM::CallIntrinsicOp::create(b, b.getStringAttr(intrinsic), operands);
@@ -34,7 +36,8 @@ public:
             .prefetches = capability >= 90,
             .clusterBlocks = capability >= 90 ? 8 : 1,
             .hasLargeCache = capability >= 90,
-            .startsEarly = capability >= 90};
+            .startsEarly = capability >= 90,
+            .fencesShared = capability > 90};
   }
 
   void registerDialects(DialectRegistry &registry) const override {
@@ -117,17 +120,25 @@ public:
       return true;
     }();
     // LLVM wants PTX 8.0 for prefetches and clusters, and sm_90 would get 7.8.
-    return createMachineFor("nvptx64-nvidia-cuda", name,
-                            capability == 90 ? "+ptx80" : "",
-                            llvm::CodeGenOptLevel::Default);
+    return createMachineWith(capability == 90 ? "+ptx80" : "");
   }
 
   llvm::Expected<std::string>
   generate(llvm::Module &module, llvm::TargetMachine &machine) const override {
-    return emitFile(module, machine, llvm::CodeGenFileType::AssemblyFile);
+    std::unique_ptr<llvm::TargetMachine> newer;
+    if (capability == 90 && module.getFunction(sharedRelease))
+      newer = createMachineWith("+ptx86");
+    return emitFile(module, newer ? *newer : machine,
+                    llvm::CodeGenFileType::AssemblyFile);
   }
 
 private:
+  std::unique_ptr<llvm::TargetMachine>
+  createMachineWith(StringRef features) const {
+    return createMachineFor("nvptx64-nvidia-cuda", name, features,
+                            llvm::CodeGenOptLevel::Default);
+  }
+
   void markKernel(LLVM::LLVMFuncOp function,
                   const Entry &entry) const override {
     OpBuilder b(function);
@@ -190,6 +201,7 @@ private:
   void emitClusterWait(Builder &b) const override {
     call(b, "llvm.nvvm.barrier.cluster.wait");
   }
+  void emitSharedRelease(Builder &b) const override { call(b, sharedRelease); }
   void emitPause(Builder &b) const override {
     call(b, "llvm.nvvm.nanosleep", word(b, 20));
   }

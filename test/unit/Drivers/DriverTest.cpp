@@ -155,6 +155,23 @@ TEST_P(Driver, EachRowGetsACluster) {
   EXPECT_EQ(driver.launches.at(0).blocks, 10U);
 }
 
+TEST_P(Driver, AClusterHasTheLightestFenceThatTheDriverReads) {
+  if (isHip())
+    GTEST_SKIP() << "only NVIDIA's GPUs have clusters";
+  // The version is read once, so each gets a new process.
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  auto printCode = [&](int version) {
+    driver.version = version;
+    std::cerr << launchOn(0, 512, {.schedule = "blocks_per_row=2"})
+              << driver.lastCode;
+    std::_Exit(0);
+  };
+  EXPECT_EXIT(printCode(12060), testing::ExitedWithCode(0),
+              AllOf(HasSubstr(".version 8.0"), HasSubstr("acq_rel.cluster")));
+  EXPECT_EXIT(printCode(12070), testing::ExitedWithCode(0),
+              AllOf(HasSubstr(".version 8.6"), HasSubstr("sync_restrict")));
+}
+
 TEST_P(Driver, CallsWorkAgainAfterEachFailure) {
   for (auto [step, action] : {std::pair("switch", "switch to the GPU"),
                               {"load", "load the kernel"},

@@ -122,7 +122,7 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count,
   FAIL_IF_PLANTED("load");
   if (fake.isCapturing && fake.captureMode != CU_STREAM_CAPTURE_MODE_RELAXED)
     return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
-  std::string ptx = static_cast<const char *>(image);
+  const std::string &ptx = fake.lastCode = static_cast<const char *>(image);
   std::smatch entry;
   if (ptx.find(".target sm_90") == std::string::npos ||
       !std::regex_search(

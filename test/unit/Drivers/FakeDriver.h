@@ -64,6 +64,7 @@ struct FakeDriver {
   int captureMode = 0;
   int lastError = 0;
   int unloads = 0;
+  std::string lastCode;
   std::vector<Launch> launches;
   std::map<uint64_t, size_t> allocations;
 
