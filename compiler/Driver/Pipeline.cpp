@@ -115,8 +115,10 @@ void addLowering(OpPassManager &passes, const TargetInfo &info,
                  const Target &target, const Plan &plan,
                  const TileFacts &facts) {
   const Schedule &schedule = plan.schedule;
-  if (info.kind != TargetInfo::Host && peelsAt(facts, schedule.vectorWidth) &&
-      schedule.blockSize >= facts.length)
+  bool isPeeled = info.kind != TargetInfo::Host &&
+                  peelsAt(facts, schedule.vectorWidth) &&
+                  schedule.blockSize >= facts.length;
+  if (isPeeled)
     passes.addPass(createPeel({schedule.vectorWidth}));
   if (info.kind == TargetInfo::Host)
     passes.addPass(createMarkOutputs());
@@ -130,8 +132,13 @@ void addLowering(OpPassManager &passes, const TargetInfo &info,
   addCleanUp(passes); // The last one on tiles: it would undo what follows.
   if (info.kind != TargetInfo::Host) {
     passes.addPass(createBatchReductions());
+    // A few registers more can halve the large blocks on a multiprocessor. Each
+    // vector of a peeled row's weight is cut from two.
+    bool isLarge = schedule.threadsPerRow > info.lanes;
     passes.addPass(
-        createKeepPacked({earlyBytesPerThread * schedule.threadsPerRow}));
+        createKeepPacked({earlyBytesPerThread * schedule.threadsPerRow -
+                              (isLarge && isPeeled ? facts.bytesShared : 0),
+                          /*pace=*/isLarge}));
   }
   bool isAlone =
       info.kind != TargetInfo::Host &&

@@ -84,6 +84,8 @@ ThreadCode::Registers ThreadCode::load(const Access &access, tile::LoadOp op) {
   auto vector = static_cast<int64_t>(op.getVector());
   Registers results;
   for (int64_t reg = 0; reg < shape.count; ++reg) {
+    // A paced load is one vector ahead of its use.
+    order.turnTo(std::max<int64_t>(reg - 1, 0));
     bool isShifted = op->hasAttr(tile::shiftedAttrName) && !shape.isEdge(reg);
     int64_t lanes =
         isShifted ? shape.lanes : std::min(vector, shape.lanesOf(reg));
@@ -91,9 +93,13 @@ ThreadCode::Registers ThreadCode::load(const Access &access, tile::LoadOp op) {
     Registers parts;
     for (int64_t first = 0; first < shape.lanesOf(reg); first += lanes) {
       Piece piece = locate(access, reg, first, lanes);
+      if (isShifted && !op.getOther()) {
+        parts.push_back(loadShifted(access, piece.address, piece.mask));
+        continue;
+      }
       auto whole = [&]() -> Value {
         if (isShifted)
-          return loadShifted(access, piece.address);
+          return loadShifted(access, piece.address, /*mask=*/{});
         return LLVM::LoadOp::create(b, type, piece.address, piece.alignment);
       };
       auto partial = [&]() -> Value {

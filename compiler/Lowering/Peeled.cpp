@@ -33,8 +33,9 @@ ThreadCode::Registers ThreadCode::combineRows(tile::BlockReduceOp op) {
   return tile;
 }
 
-/// The body is a vector shorter than the row, so the second one exists.
-Value ThreadCode::loadShifted(const Access &access, Value address) {
+/// The body is a vector shorter than the row, so the second one exists. The
+/// mask guards the loads alone, so that an assembler needs no branch.
+Value ThreadCode::loadShifted(const Access &access, Value address, Value mask) {
   constexpr int64_t wordBytes = 4;
   Type element = memoryElement(access.value.getType()), i32 = b.getI32Type();
   int64_t bytes = shapeOf(access.value.getType()).lanes * access.elementBytes();
@@ -43,9 +44,14 @@ Value ThreadCode::loadShifted(const Access &access, Value address) {
   SmallVector<Value> words;
   int64_t step = std::min(bytes, maxAccessBytes);
   for (int64_t at = 0; at < 2 * bytes; at += step) {
-    Value part = LLVM::LoadOp::create(
-        b, laneType(i32, step / wordBytes),
-        advance(b, aligned, b.getI8Type(), index(b, at)), step);
+    Type type = laneType(i32, step / wordBytes);
+    Value part = branchOnMask(
+        b, mask,
+        [&]() -> Value {
+          return LLVM::LoadOp::create(
+              b, type, advance(b, aligned, b.getI8Type(), index(b, at)), step);
+        },
+        [&] { return integer(b, type, 0); });
     for (int64_t lane = 0; lane < laneCount(part); ++lane)
       words.push_back(slice(b, part, lane, 1));
   }

@@ -16,19 +16,20 @@ class RegisterOrder {
 public:
   explicit RegisterOrder(Builder &b) : b(b) {}
 
+  bool isOpen() const { return !ends.empty(); }
   /// Starts a stretch unless one is open. What comes next goes ahead of the
   /// code for any register.
   void open() { moveTo(0); }
   /// What comes next follows the code for this register. With no stretch open,
   /// it does nothing.
   void turnTo(int64_t reg) {
-    if (!ends.empty())
+    if (isOpen())
       moveTo(reg + 1);
   }
   void close() {
-    if (!ends.empty())
+    if (isOpen())
       b.setInsertionPointAfter(ends.back());
-    while (!ends.empty())
+    while (isOpen())
       ends.pop_back_val()->erase();
   }
 

@@ -73,7 +73,8 @@ FailureOr<ThreadCode::Registers> ThreadCode::lowerBlock(Block &block,
   Operation *lastEarlyLoad =
       findLastEarlyLoad(block, position.entry->lookAhead > 0);
   for (Operation &op : block.without_terminator()) {
-    if (isTurnOnGpu(block) && worksByRegister(op))
+    if (op.hasAttr(tile::pacedAttrName) ||
+        (worksByRegister(op) && (order.isOpen() || isTurnOnGpu(block))))
       order.open();
     else
       order.close();

@@ -143,7 +143,8 @@ private:
 
   // Peeled.cpp
   Registers combineRows(tile::BlockReduceOp op);
-  mlir::Value loadShifted(const Access &access, mlir::Value address);
+  mlir::Value loadShifted(const Access &access, mlir::Value address,
+                          mlir::Value mask);
   void storeTransposed(const Access &access, int64_t reg);
 
   // Prefetch.cpp

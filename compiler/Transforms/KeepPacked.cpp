@@ -1,4 +1,5 @@
 #include "compiler/Analysis/Access.h"
+#include "compiler/Analysis/Origins.h"
 #include "compiler/Transforms/Passes.h"
 #include "compiler/Transforms/Rewriting.h"
 
@@ -89,8 +90,8 @@ void recomputeAfterReductions(Block &body) {
   }
 }
 
-/// Moves a load past the reductions that come before its first use.
-void delay(const Access &load) {
+/// Moves a load past the reductions that come before its first use, if any do.
+bool delay(const Access &load) {
   Operation *destination = nullptr;
   for (Operation *op = load.op->getNextNode();
        op && !llvm::is_contained(op->getOperands(), load.value) &&
@@ -104,6 +105,22 @@ void delay(const Access &load) {
   }
   if (destination)
     load.op->moveAfter(destination);
+  return destination;
+}
+
+/// What all programs share is in a cache, so it need not be loaded all at once.
+/// It goes last, behind what must come from memory.
+void delayAll(ArrayRef<Access> loads, func::FuncOp kernel, bool paces) {
+  DenseMap<Value, Origin> origins = findOrigins(kernel);
+  auto isPaced = [&](const Access &load) {
+    return paces && origins.lookup(load.offsets).isSameInAllPrograms();
+  };
+  for (const Access &load : llvm::reverse(loads))
+    if (isPaced(load) && delay(load))
+      load.op->setAttr(tile::pacedAttrName, UnitAttr::get(kernel.getContext()));
+  for (const Access &load : llvm::reverse(loads))
+    if (!isPaced(load))
+      delay(load);
 }
 
 /// A row that needs no reduction is stored before the first, and not held
@@ -158,7 +175,7 @@ struct KeepPacked : impl::KeepPackedBase<KeepPacked> {
       if (!body.getOps<tile::TurnOp>().empty())
         storeEarly(body);
       else if (countLoadedBytes(body) > earlyBytes)
-        llvm::for_each(llvm::reverse(loads), delay);
+        delayAll(loads, getOperation(), pace);
     }
     // A loop has few programs to hide its instructions behind, so it spends
     // them only on long rows.

@@ -157,6 +157,8 @@ def KeepPacked : Pass<"tile-keep-packed", "::mlir::func::FuncOp"> {
   let options = [
     Option<"earlyBytes", "early-bytes", "int64_t", "INT64_MAX",
            "Bytes that a program may load before it needs them">,
+    Option<"pace", "pace", "bool", "false",
+           "Mark a moved load `tile.paced` if all programs share it">,
   ];
 }
 

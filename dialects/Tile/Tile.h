@@ -34,6 +34,7 @@ inline constexpr llvm::StringLiteral outputAttrName = "tile.output";
 inline constexpr llvm::StringLiteral aliasGroupAttrName = "tile.alias_group";
 inline constexpr llvm::StringLiteral groupAttrName = "tile.group";
 inline constexpr llvm::StringLiteral shiftedAttrName = "tile.shifted";
+inline constexpr llvm::StringLiteral pacedAttrName = "tile.paced";
 inline constexpr llvm::StringLiteral turnsAttrName = "tile.turns";
 inline constexpr llvm::StringLiteral privateBytesAttrName =
     "tile.private_bytes";

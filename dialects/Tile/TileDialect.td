@@ -41,6 +41,7 @@ def Tile_Dialect : Dialect {
     | `tile.split` | a kernel | the rows of its 2-D tiles have been given threads of their own |
     | `tile.output` | a pointer argument | it is only written, in whole cache lines |
     | `tile.group` | a store | it is masked off but for the first of each so many elements |
+    | `tile.paced` | a load right after a reduction | it comes from a cache, so each vector is loaded shortly before its use |
     | `tile.shifted` | a load of a peeled tile | its own row is aligned, as a weight is, so each vector is cut from two aligned ones |
     | `tile.turns` | a loop | it runs over the turns of a persistent program |
     | `tile.private_bytes` | the module | what a thread needs for its `tile.private` rooms |

@@ -90,13 +90,17 @@ private:
 
   /// Four vectors a thread outweigh the cost of its reductions and edges.
   int64_t countThreadsForCostlyRows(int64_t vectors) const {
-    constexpr int64_t fewest = 8;
     int64_t threads = ceilDiv(vectors, 4);
     if (facts.reductions <= 1)
       threads =
           std::max(threads, std::min(ceilDiv(vectors, 2), usualRowThreads));
-    return roundUpThreads(
-        std::clamp(threads, std::min(vectors, fewest), maxRowThreads), target);
+    // With several results, the edges are better stored in one go.
+    if (facts.bytesWritten * facts.peeledWidth >= 2 * length * maxAccessBytes)
+      threads = std::max(threads, countEdges(facts, s.vectorWidth));
+    return roundUpThreads(std::clamp(threads,
+                                     std::min(vectors, fewestPeeledThreads),
+                                     maxRowThreads),
+                          target);
   }
 
   void pickThreads() {

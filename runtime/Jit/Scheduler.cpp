@@ -77,15 +77,31 @@ private:
         std::min(blockThreads / threads, facts.rows & -facts.rows));
   }
 
-  void forGpu(int64_t numWarpsHint) {
+  /// Zero if the rows are better not peeled.
+  int64_t pickPeeledWidth() const {
     // The edges of a short row cost more than narrower accesses do.
     constexpr int64_t fewVectors = 12;
-    bool isWorthPeeling =
-        facts.vectorWidth == 1 || length >= fewVectors * facts.peeledWidth;
+    int64_t whole = facts.peeledWidth, half = whole / 2;
+    if (facts.vectorWidth > 1 && length < fewVectors * whole)
+      return 0;
+    // With several reductions, a short row is bound by its instructions, which
+    // idle lanes take too. An element of an edge costs about twice as much.
+    auto countLanes = [&](int64_t width) {
+      return roundUp(countVectors(facts, width), fewestPeeledThreads) * width +
+             2 * roundUp(countEdges(facts, width), fewestPeeledThreads);
+    };
+    bool isBetterHalved =
+        facts.reductions > 1 && !facts.isPersistent && half >= 4 &&
+        peelsAt(facts, half) &&
+        countVectors(facts, half) <= 4 * fewestPeeledThreads &&
+        countLanes(half) < countLanes(whole);
+    return isBetterHalved ? half : whole;
+  }
+
+  void forGpu(int64_t numWarpsHint) {
     if (!s.vectorWidth)
-      s.vectorWidth =
-          std::max({facts.vectorWidth, isWorthPeeling ? facts.peeledWidth : 0,
-                    facts.groupSize / lanes});
+      s.vectorWidth = std::max(
+          {facts.vectorWidth, pickPeeledWidth(), facts.groupSize / lanes});
     require(s.vectorWidth * lanes >= facts.groupSize,
             "a warp must hold a group of " + std::to_string(facts.groupSize) +
                 " at once; raise vector_width");

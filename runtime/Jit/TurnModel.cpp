@@ -22,7 +22,7 @@ public:
   Model(const TileFacts &facts, const TargetInfo &target, const Schedule &s)
       : facts(facts), target(target), s(s),
         isPeeled(peelsAt(facts, s.vectorWidth)) {
-    int64_t edge = s.vectorWidth + facts.length % s.vectorWidth;
+    int64_t edge = countEdges(facts, s.vectorWidth);
     elements = ceilDiv(countVectors(facts, s.vectorWidth), s.threadsPerRow) *
                    s.vectorWidth +
                (isPeeled ? 2 * ceilDiv(edge, s.threadsPerRow) : 0);
@@ -76,18 +76,17 @@ public:
   }
 
   /// The longer a row's threads wait for each other, the more bytes must be on
-  /// their way. Over two blocks, there are never enough. Where there are, a
-  /// prefetch costs up to 7%.
+  /// their way. Where there are enough, a prefetch costs up to 13%.
   bool starves() const {
     constexpr int64_t forWarp = 22 << 10, forBlock = 29 << 10,
-                      forPair = 34 << 10;
+                      forPair = 34 << 10, forCluster = 44 << 10;
     int64_t blocks = s.countBlocksPerRow();
-    int64_t fewBytes = blocks > 1                       ? forPair
+    int64_t fewBytes = blocks > 2                       ? forCluster
+                       : blocks > 1                     ? forPair
                        : s.threadsPerRow > target.lanes ? forBlock
                                                         : forWarp;
-    return blocks > 2 ||
-           countResidentBlocks() * s.rowsPerBlock * facts.bytesRead / blocks <
-               fewBytes;
+    return countResidentBlocks() * s.rowsPerBlock * facts.bytesRead / blocks <
+           fewBytes;
   }
 
   /// Small blocks fit a multiprocessor closely, but each leaves a partial.
@@ -154,6 +153,10 @@ int64_t countVectors(const TileFacts &facts, int64_t vectorWidth) {
              : ceilDiv(std::max<int64_t>(facts.length, 1), vectorWidth);
 }
 
+int64_t countEdges(const TileFacts &facts, int64_t vectorWidth) {
+  return vectorWidth + facts.length % vectorWidth;
+}
+
 bool holdsRow(const TileFacts &facts, const TargetInfo &target,
               const Schedule &schedule) {
   return !facts.length || Model(facts, target, schedule).fits();
@@ -168,8 +171,7 @@ bool starves(const TileFacts &facts, const TargetInfo &target,
 std::optional<Schedule> pickTurns(const TileFacts &facts,
                                   const TargetInfo &target, int64_t vectorWidth,
                                   int64_t fewestBlocks, int64_t mostBlocks) {
-  // Fewer would each take several of a peeled row's edges.
-  int64_t fewestThreads = peelsAt(facts, vectorWidth) ? 8 : 4;
+  int64_t fewestThreads = peelsAt(facts, vectorWidth) ? fewestPeeledThreads : 4;
   int64_t vectors = countVectors(facts, vectorWidth);
   int64_t step = std::max<int64_t>(4 / vectorWidth, 1);
   std::optional<Schedule> best;

@@ -14,11 +14,17 @@
 
 namespace normc {
 
+/// Fewer would each take several of a peeled row's edges.
+inline constexpr int64_t fewestPeeledThreads = 8;
+
 /// To a power of two within a warp, or to whole warps.
 int64_t roundUpThreads(int64_t threads, const TargetInfo &target);
 
 /// The vectors of a row, apart from a peeled one's head and tail.
 int64_t countVectors(const TileFacts &facts, int64_t vectorWidth);
+
+/// The elements of a peeled row's head and tail together.
+int64_t countEdges(const TileFacts &facts, int64_t vectorWidth);
 
 /// Whether a thread has the registers for its share of a row. The schedule
 /// needs its threads, rows, blocks, vector width and stages.

@@ -32,6 +32,25 @@ def test_a_weight_gradient_gathers_each_column_from_every_head(backend, dtype, r
     check_gradients(LAYER_NORM, *leaves(backend, (rows, width), (width,), (width,), dtype=dtype))
 
 
+@pytest.mark.parametrize("width", [71, 91, 135, 9002, 12001], ids=str)
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32], ids=dtype_id)
+def test_narrowed_vectors_and_late_weights_are_right(backend, dtype, width):
+    shapes = (9, width), (9, width), (width,), (width,)
+    x, residual, weight, bias = (t.detach() for t in leaves(backend, *shapes, dtype=dtype))
+    y = LAYER_NORM.reference(x.double(), weight.double(), bias.double())
+    terms = (y - bias).abs() + bias.abs() + weight.abs()
+    assert_right(LAYER_NORM.kernel(x, weight, bias), y, magnitude=terms)
+    expected = ADD_RMS_NORM.reference(x.double(), residual.double(), weight.double())
+    for actual, right in zip(ADD_RMS_NORM.kernel(x, residual, weight), expected, strict=True):
+        assert_right(actual, right)
+
+
+def test_a_long_row_is_stored_before_all_its_weights_are_loaded(sh):
+    operands = ["x=f16[?,12001]", "weight=f16[12001]", "bias=f16[12001]"]
+    code = sh.succeeds("compile", "layer_norm", *operands, "--target", "sm_90").stdout
+    assert code.index("st.global.v4") < code.rindex("ld.global.v4")
+
+
 def test_padding_counts_in_no_reduction(backend):
     check_gradients(POSITIONS, *leaves(backend, (9, 77), (77,)))
 

@@ -1,5 +1,6 @@
 // RUN: normc-opt %s -tile-keep-packed | FileCheck %s --check-prefixes=CHECK,EARLY
 // RUN: normc-opt %s -tile-keep-packed=early-bytes=128 | FileCheck %s --check-prefixes=CHECK,LATE
+// RUN: normc-opt %s -tile-keep-packed='early-bytes=128 pace' | FileCheck %s --check-prefixes=CHECK,LATE,PACED
 
 // CHECK-LABEL: @widens_again
 // CHECK: %[[X:.*]] = tile.load %arg0
@@ -31,4 +32,24 @@ func.func @keeps_a_sum_of_two(%x: !tile.ptr<bf16>, %r: !tile.ptr<bf16>, %at: ten
   %s = arith.addf %wideA, %wideB : tensor<64xf32>
   %sum = tile.reduce sum %s : tensor<64xf32>
   return %sum, %s : f32, tensor<64xf32>
+}
+
+// Only what comes from a cache is paced, and it goes last.
+// CHECK-LABEL: @paces_a_weight
+// PACED: tile.reduce
+// PACED-NEXT: tile.load %arg2
+// PACED-NOT: tile.paced
+// PACED-NEXT: tile.load %arg1{{.*}}tile.paced
+func.func @paces_a_weight(%x: !tile.ptr<f32>, %w: !tile.ptr<f32>, %g: !tile.ptr<f32>)
+    -> (f32, tensor<64xf32>) {
+  %columns = tile.range : tensor<64xi64>
+  %id = tile.program_id 0
+  %start = tile.splat %id : tensor<64xi64>
+  %at = arith.addi %columns, %start : tensor<64xi64>
+  %row = tile.load %x[%at] : tensor<64xf32>
+  %weight = tile.load %w[%columns] : tensor<64xf32>
+  %gate = tile.load %g[%at] : tensor<64xf32>
+  %sum = tile.reduce sum %row : tensor<64xf32>
+  %y = arith.mulf %gate, %weight : tensor<64xf32>
+  return %sum, %y : f32, tensor<64xf32>
 }

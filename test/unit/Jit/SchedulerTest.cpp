@@ -129,6 +129,9 @@ TEST(Scheduler, LaterRowsArePrefetchedWhereFewBlocksFit) {
   EXPECT_EQ(stagesOf(backwardOf(4096)), 2) << "its loads keep memory busy";
   EXPECT_EQ(stagesOf(backwardOf(6145)), 3) << "one block waits at barriers";
   EXPECT_EQ(stagesOf(backwardOf(16384)), 3) << "two wait for each other";
+  TileFacts heavy = backwardOf(32768);
+  heavy.bytesRead += 2 * heavy.length;
+  EXPECT_EQ(stagesOf(heavy), 2) << "a third operand keeps memory busy";
   forward.length = 75;
   EXPECT_LT(stagesOf(forward), 2);
   forward.length = 4096;
@@ -147,6 +150,23 @@ TEST(Scheduler, AShortRowIsPeeledOnlyToAvoidSingleElements) {
   EXPECT_EQ(vectorOf(66, 2), 2);
   EXPECT_EQ(vectorOf(75, 1), 8);
   EXPECT_EQ(vectorOf(130, 2), 8);
+}
+
+TEST(Scheduler, AShortOddRowIsDealtOutByWhatItCosts) {
+  auto scheduleOf = [](int64_t width, int64_t reductions, int64_t results) {
+    TileFacts facts{.length = width,
+                    .peeledWidth = 8,
+                    .bytesPerElement = 2,
+                    .bytesWritten = 2 * width * results,
+                    .reductions = reductions};
+    return pickSchedule(facts, gpu, {}, 0).schedule;
+  };
+  EXPECT_EQ(scheduleOf(91, 1, 1).vectorWidth, 8);
+  EXPECT_EQ(scheduleOf(91, 2, 1).vectorWidth, 4) << "10 vectors idle 6 lanes";
+  EXPECT_EQ(scheduleOf(75, 2, 1).vectorWidth, 8) << "8 vectors idle none";
+  EXPECT_EQ(scheduleOf(75, 1, 1).threadsPerRow, 8);
+  EXPECT_EQ(scheduleOf(75, 1, 2).threadsPerRow, 16)
+      << "one for each of 11 edges";
 }
 
 TEST(Scheduler, OnlyAGpuWithClustersSpreadsARow) {
