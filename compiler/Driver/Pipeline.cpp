@@ -132,13 +132,12 @@ void addLowering(OpPassManager &passes, const TargetInfo &info,
   addCleanUp(passes); // The last one on tiles: it would undo what follows.
   if (info.kind != TargetInfo::Host) {
     passes.addPass(createBatchReductions());
-    // A few registers more can halve the large blocks on a multiprocessor. Each
-    // vector of a peeled row's weight is cut from two.
+    // A few registers more can halve the large blocks on a multiprocessor.
     bool isLarge = schedule.threadsPerRow > info.lanes;
-    passes.addPass(
-        createKeepPacked({earlyBytesPerThread * schedule.threadsPerRow -
-                              (isLarge && isPeeled ? facts.bytesShared : 0),
-                          /*pace=*/isLarge}));
+    // A peeled row's weight counts twice, as each vector is cut from two.
+    int64_t earlyBytes = earlyBytesPerThread * schedule.threadsPerRow -
+                         (isLarge && isPeeled ? facts.bytesShared : 0);
+    passes.addPass(createKeepPacked({earlyBytes, /*pace=*/isLarge}));
   }
   bool isAlone =
       info.kind != TargetInfo::Host &&

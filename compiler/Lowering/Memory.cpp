@@ -82,10 +82,14 @@ Value ThreadCode::bypassesCache(Value base) {
 ThreadCode::Registers ThreadCode::load(const Access &access, tile::LoadOp op) {
   Shape shape = shapeOf(op.getType());
   auto vector = static_cast<int64_t>(op.getVector());
+  // A paced load is a vector ahead of its use, unless it may need a register
+  // that is computed in the same stretch. Only `other` can be.
+  Value fill = op.getOther();
+  int64_t lead = !fill || isa_and_present<tile::SplatOp, arith::ConstantOp>(
+                              fill.getDefiningOp());
   Registers results;
   for (int64_t reg = 0; reg < shape.count; ++reg) {
-    // A paced load is one vector ahead of its use.
-    order.turnTo(std::max<int64_t>(reg - 1, 0));
+    order.turnTo(std::max<int64_t>(reg - lead, 0));
     bool isShifted = op->hasAttr(tile::shiftedAttrName) && !shape.isEdge(reg);
     int64_t lanes =
         isShifted ? shape.lanes : std::min(vector, shape.lanesOf(reg));
@@ -93,25 +97,26 @@ ThreadCode::Registers ThreadCode::load(const Access &access, tile::LoadOp op) {
     Registers parts;
     for (int64_t first = 0; first < shape.lanesOf(reg); first += lanes) {
       Piece piece = locate(access, reg, first, lanes);
-      if (isShifted && !op.getOther()) {
-        parts.push_back(loadShifted(access, piece.address, piece.mask));
+      auto other = [&]() -> Value {
+        if (!fill)
+          return arith::ConstantOp::create(b, b.getZeroAttr(type));
+        return toMemory(b, slice(b, registers.at(fill)[reg], first, lanes));
+      };
+      if (isShifted) {
+        Value part = loadShifted(access, piece.address, piece.mask);
+        if (fill && piece.mask)
+          part = arith::SelectOp::create(b, piece.mask, part, other());
+        parts.push_back(part);
         continue;
       }
       auto whole = [&]() -> Value {
-        if (isShifted)
-          return loadShifted(access, piece.address, /*mask=*/{});
         return LLVM::LoadOp::create(b, type, piece.address, piece.alignment);
       };
       auto partial = [&]() -> Value {
-        Value other =
-            op.getOther()
-                ? toMemory(b, slice(b, registers.at(op.getOther())[reg], first,
-                                    lanes))
-                : arith::ConstantOp::create(b, b.getZeroAttr(type));
         if (laneCount(piece.mask) == 1)
-          return other;
+          return other();
         return LLVM::MaskedLoadOp::create(b, type, piece.address, piece.mask,
-                                          other, piece.alignment);
+                                          other(), piece.alignment);
       };
       parts.push_back(branchOnMask(b, piece.mask, whole, partial));
     }

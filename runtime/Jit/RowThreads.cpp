@@ -94,8 +94,9 @@ private:
     if (facts.reductions <= 1)
       threads =
           std::max(threads, std::min(ceilDiv(vectors, 2), usualRowThreads));
-    // With several results, the edges are better stored in one go.
-    if (facts.bytesWritten * facts.peeledWidth >= 2 * length * maxAccessBytes)
+    // Where two rows' worth is written, the edges are better stored in one go.
+    if (peelsAt(facts, s.vectorWidth) &&
+        facts.bytesWritten >= 2 * length * maxAccessBytes / facts.peeledWidth)
       threads = std::max(threads, countEdges(facts, s.vectorWidth));
     return roundUpThreads(std::clamp(threads,
                                      std::min(vectors, fewestPeeledThreads),

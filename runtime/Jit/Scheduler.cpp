@@ -90,11 +90,13 @@ private:
       return roundUp(countVectors(facts, width), fewestPeeledThreads) * width +
              2 * roundUp(countEdges(facts, width), fewestPeeledThreads);
     };
-    bool isBetterHalved =
-        facts.reductions > 1 && !facts.isPersistent && half >= 4 &&
-        peelsAt(facts, half) &&
-        countVectors(facts, half) <= 4 * fewestPeeledThreads &&
-        countLanes(half) < countLanes(whole);
+    // A weight is not shifted in narrower vectors. More of them would be given
+    // more threads.
+    constexpr int64_t narrowest = 4, mostVectors = 4 * fewestPeeledThreads;
+    bool isBetterHalved = facts.reductions > 1 && !facts.isPersistent &&
+                          half >= narrowest && peelsAt(facts, half) &&
+                          countVectors(facts, half) <= mostVectors &&
+                          countLanes(half) < countLanes(whole);
     return isBetterHalved ? half : whole;
   }
 

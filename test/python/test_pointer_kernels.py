@@ -191,3 +191,23 @@ def test_a_long_sum_of_int32_offsets_does_not_wrap(backend):
     x = torch.zeros(32, device=backend.device)
     kernel[(1,)](x, torch.tensor([65536, 1], dtype=torch.int32, device=x.device))
     assert x.nonzero().tolist() == [[20]]
+
+
+@normc.jit
+def fill_from_the_row(src, weight, bias, dst, stride, N, M, BLOCK_SIZE_N: nl.constexpr):
+    columns = nl.arange(0, BLOCK_SIZE_N)
+    row, inside = nl.program_id(0), columns < N
+    x = nl.load(src + row * stride + columns, mask=inside, other=0.0).to(nl.float32)
+    w = nl.load(weight + columns, mask=inside, other=0.0)
+    b = nl.load(bias + columns, mask=inside & (row < M), other=x)
+    y = x * nl.rsqrt(nl.sum(x * x) / N + 1e-6) * w * b
+    nl.store(dst + row * stride + columns, y, mask=inside)
+
+
+@pytest.mark.parametrize("width", [1001, 8192, 12001])
+def test_a_weight_can_be_filled_from_the_row(backend, width):
+    x, weight = operands(backend, 9, width, dtype=torch.float16)
+    weight, bias, y = weight.float(), weight.flip(0).float(), Poisoned(x)
+    fill_from_the_row[(9,)](x, weight, bias, y.tensor, width, width, 4)
+    factors = torch.cat([bias.expand(4, -1), x[4:]])
+    assert_right(y.checked(), reference_rms_norm(x, weight) * factors)
