@@ -46,7 +46,10 @@ private:
     constexpr int64_t fewestThreads = 4, mostThreads = 1024;
     int64_t threads = roundUpThreads(
         ceilDiv(countVectors(facts, vector), accesses * blocks), target);
-    if (blocks > 1 && threads < 4 * target.lanes)
+    // A large cluster of small persistent blocks can win when timed alone, and
+    // then take a third longer behind a forward.
+    int64_t fewestWarps = facts.isPersistent && blocks > 2 ? 5 : 4;
+    if (blocks > 1 && threads < fewestWarps * target.lanes)
       return;
     threads = std::clamp(threads, fewestThreads, mostThreads);
     for (int64_t warps : {4, 8}) {

@@ -194,3 +194,13 @@ TEST(Scheduler, EveryCandidateForTuningIsWholeAndDifferent) {
     }
   }
 }
+
+TEST(Scheduler, NoCandidateIsALargeClusterOfSmallPersistentBlocks) {
+  TargetInfo target = gpu;
+  target.clusterBlocks = 8;
+  int64_t fewestWarps = INT64_MAX;
+  for (const Schedule &s : listSchedules(backwardOf(16384), target))
+    if (s.blocksPerRow > 2)
+      fewestWarps = std::min(fewestWarps, s.numWarps);
+  EXPECT_EQ(fewestWarps, 6);
+}
