@@ -79,14 +79,22 @@ Value ThreadCode::bypassesCache(Value base) {
               isAligned(b, registers.at(base)[0], hostLineBytes));
 }
 
+/// A paced load is a vector ahead of its use, unless an operand is not there
+/// yet. Its stretch may compute `other` again, or load the mask.
+static bool canLead(tile::LoadOp load) {
+  Value fill = load.getOther(), mask = load.getMask();
+  if (fill &&
+      !isa_and_present<tile::SplatOp, arith::ConstantOp>(fill.getDefiningOp()))
+    return false;
+  auto flags = mask ? mask.getDefiningOp<tile::LoadOp>() : nullptr;
+  return !flags || !flags->hasAttr(tile::pacedAttrName) || canLead(flags);
+}
+
 ThreadCode::Registers ThreadCode::load(const Access &access, tile::LoadOp op) {
   Shape shape = shapeOf(op.getType());
   auto vector = static_cast<int64_t>(op.getVector());
-  // A paced load is a vector ahead of its use, unless it may need a register
-  // that is computed in the same stretch. Only `other` can be.
   Value fill = op.getOther();
-  int64_t lead = !fill || isa_and_present<tile::SplatOp, arith::ConstantOp>(
-                              fill.getDefiningOp());
+  int64_t lead = canLead(op) ? 1 : 0;
   Registers results;
   for (int64_t reg = 0; reg < shape.count; ++reg) {
     order.turnTo(std::max<int64_t>(reg - lead, 0));

@@ -211,3 +211,22 @@ def test_a_weight_can_be_filled_from_the_row(backend, width):
     fill_from_the_row[(9,)](x, weight, bias, y.tensor, width, width, 4)
     factors = torch.cat([bias.expand(4, -1), x[4:]])
     assert_right(y.checked(), reference_rms_norm(x, weight) * factors)
+
+
+@normc.jit
+def mask_by_flags(src, flags, weight, dst, stride, M, N: nl.constexpr):
+    columns = nl.arange(0, N)
+    at = nl.program_id(0) * stride + columns
+    x = nl.load(src + at)
+    chosen = nl.load(flags + columns, mask=columns < M, other=x > 0)
+    w = nl.load(weight + columns, mask=chosen, other=1.0)
+    nl.store(dst + at, x * nl.rsqrt(nl.sum(x * x) / N + 1e-6) * w)
+
+
+def test_a_weight_can_be_masked_by_a_load(backend):
+    width, given = 8192, 4096
+    x, weight = operands(backend, 3, width, dtype=torch.float32)
+    flags, y = x[0].flip(0) > 0, Poisoned(x)
+    mask_by_flags[(3,)](x, flags, weight, y.tensor, width, given, width)
+    chosen = torch.cat([flags[:given].expand(3, -1), x[:, given:] > 0], 1)
+    assert_right(y.checked(), reference_rms_norm(x, torch.where(chosen, weight, 1.0)))
