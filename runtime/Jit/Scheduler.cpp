@@ -84,19 +84,15 @@ private:
     int64_t whole = facts.peeledWidth, half = whole / 2;
     if (facts.vectorWidth > 1 && length < fewVectors * whole)
       return 0;
-    // With several reductions, a short row is bound by its instructions, which
-    // idle lanes take too. An element of an edge costs about twice as much.
-    auto countLanes = [&](int64_t width) {
-      return roundUp(countVectors(facts, width), fewestPeeledThreads) * width +
-             2 * roundUp(countEdges(facts, width), fewestPeeledThreads);
-    };
     // A weight is not shifted in narrower vectors. More of them would be given
     // more threads.
     constexpr int64_t narrowest = 4, mostVectors = 4 * fewestPeeledThreads;
+    // With several reductions, a short row is bound by its instructions.
     bool isBetterHalved = facts.reductions > 1 && !facts.isPersistent &&
                           half >= narrowest && peelsAt(facts, half) &&
                           countVectors(facts, half) <= mostVectors &&
-                          countLanes(half) < countLanes(whole);
+                          countElements(facts, half, fewestPeeledThreads) <
+                              countElements(facts, whole, fewestPeeledThreads);
     return isBetterHalved ? half : whole;
   }
 

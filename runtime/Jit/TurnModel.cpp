@@ -21,12 +21,8 @@ class Model {
 public:
   Model(const TileFacts &facts, const TargetInfo &target, const Schedule &s)
       : facts(facts), target(target), s(s),
-        isPeeled(peelsAt(facts, s.vectorWidth)) {
-    int64_t edge = countEdges(facts, s.vectorWidth);
-    elements = ceilDiv(countVectors(facts, s.vectorWidth), s.threadsPerRow) *
-                   s.vectorWidth +
-               (isPeeled ? 2 * ceilDiv(edge, s.threadsPerRow) : 0);
-  }
+        isPeeled(peelsAt(facts, s.vectorWidth)),
+        elements(countElements(facts, s.vectorWidth, s.threadsPerRow)) {}
 
   int64_t countRegisters() const {
     constexpr int64_t forAddresses = 20;
@@ -136,7 +132,6 @@ private:
   const TargetInfo &target;
   const Schedule &s;
   bool isPeeled;
-  /// That a thread holds. One of an edge costs about twice as much.
   int64_t elements;
 };
 
@@ -155,6 +150,14 @@ int64_t countVectors(const TileFacts &facts, int64_t vectorWidth) {
 
 int64_t countEdges(const TileFacts &facts, int64_t vectorWidth) {
   return vectorWidth + facts.length % vectorWidth;
+}
+
+int64_t countElements(const TileFacts &facts, int64_t vectorWidth,
+                      int64_t threads) {
+  int64_t edges =
+      peelsAt(facts, vectorWidth) ? countEdges(facts, vectorWidth) : 0;
+  return ceilDiv(countVectors(facts, vectorWidth), threads) * vectorWidth +
+         2 * ceilDiv(edges, threads);
 }
 
 bool holdsRow(const TileFacts &facts, const TargetInfo &target,

@@ -26,6 +26,11 @@ int64_t countVectors(const TileFacts &facts, int64_t vectorWidth);
 /// The elements of a peeled row's head and tail together.
 int64_t countEdges(const TileFacts &facts, int64_t vectorWidth);
 
+/// That each of a row's threads holds, idle ones too. One of an edge costs
+/// about twice as much, and counts so.
+int64_t countElements(const TileFacts &facts, int64_t vectorWidth,
+                      int64_t threads);
+
 /// Whether a thread has the registers for its share of a row. The schedule
 /// needs its threads, rows, blocks, vector width and stages.
 bool holdsRow(const TileFacts &facts, const TargetInfo &target,
