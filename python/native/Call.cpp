@@ -80,12 +80,17 @@ static nb::object getScheduleText(nb::handle value) {
 /// The options of Triton's launches that can change no result.
 static bool isTritonOption(nb::handle keyword) {
   return std::ranges::any_of(
-      std::array{"num_stages", "num_ctas", "maxnreg", "enable_fp_fusion",
-                 "debug", "launch_pdl", "waves_per_eu", "matrix_instr_nonkdim",
-                 "kpack", "schedule_hint", "allow_flush_denorm"},
+      std::array{"num_stages", "num_ctas", "maxnreg", "debug", "waves_per_eu",
+                 "matrix_instr_nonkdim", "kpack", "schedule_hint",
+                 "allow_flush_denorm"},
       [&](const char *option) {
         return PyUnicode_CompareWithASCIIString(keyword.ptr(), option) == 0;
       });
+}
+
+/// None leaves an option on.
+static bool isTurnedOff(nb::handle value) {
+  return !value.is_none() && !nb::bool_(value);
 }
 
 bool Call::bindOption(nb::handle keyword, nb::handle value) {
@@ -101,6 +106,12 @@ bool Call::bindOption(nb::handle keyword, nb::handle value) {
       scheduleText = getScheduleText(value);
       call.schedule = nb::cast<const char *>(scheduleText);
     }
+  } else if (isKeyword(keyword, names.launchPdl)) {
+    if (isTurnedOff(value))
+      call.flags |= NORMC_CALL_NO_PDL;
+  } else if (isKeyword(keyword, names.fpFusion) && !definition->isRowwise()) {
+    if (isTurnedOff(value))
+      call.flags |= NORMC_CALL_NO_FP_FUSION;
   } else if (isKeyword(keyword, names.backwardSchedule) &&
              definition->isRowwise()) {
     if (!value.is_none())

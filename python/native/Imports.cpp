@@ -17,7 +17,8 @@ static const T &getOnce() {
 Names::Names()
     : out(intern("out")), schedule(intern("schedule")),
       backwardSchedule(intern("_backward_schedule")),
-      numWarps(intern("num_warps")), device(intern("device")),
+      numWarps(intern("num_warps")), fpFusion(intern("enable_fp_fusion")),
+      launchPdl(intern("launch_pdl")), device(intern("device")),
       dlpack(intern("__dlpack__")), dtype(intern("dtype")),
       isNeg(intern("is_neg")), requiresGrad(intern("requires_grad")),
       storageOffset(intern("storage_offset")), text(intern("_text")),

@@ -23,7 +23,7 @@ inline nb::object own(PyObject *result) {
 /// Interned strings, which compare by address.
 struct Names {
   Names();
-  nb::object out, schedule, backwardSchedule, numWarps;
+  nb::object out, schedule, backwardSchedule, numWarps, fpFusion, launchPdl;
   nb::object device, dlpack, dtype, isNeg, requiresGrad, storageOffset, text,
       type;
 };

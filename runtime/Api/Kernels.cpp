@@ -61,9 +61,9 @@ const normc_call &normc::checkCall(const normc_call *call) {
         "normc_call.size is " + std::to_string(call->size) +
         "; set it to sizeof(normc_call), and build with the header of "
         "normc " NORMC_VERSION " or earlier");
-  if (call->reserved)
-    refuseArgument("normc_call.reserved is not 0; zero the struct before you "
-                   "set its fields");
+  if (call->flags & ~uint32_t{NORMC_CALL_NO_FP_FUSION | NORMC_CALL_NO_PDL})
+    refuseArgument("normc_call.flags has an unknown bit; zero the struct "
+                   "before you set its fields");
   if (call->arg_count)
     required(call->args, "args");
   if (call->grid_rank)

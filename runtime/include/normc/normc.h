@@ -134,6 +134,14 @@ typedef struct normc_allocator {
   void *context;
 } normc_allocator;
 
+typedef enum normc_call_flag {
+  /* A pointer-level kernel rounds each product before it adds it. */
+  NORMC_CALL_NO_FP_FUSION = 1,
+  /* No programmatic dependent launch: the kernel starts after the one ahead has
+   * ended, and does not let the next one start before it has ended itself. */
+  NORMC_CALL_NO_PDL = 2
+} normc_call_flag;
+
 /* One launch. Zero it, set `size`, then set the fields that you need. */
 typedef struct normc_call {
   size_t size; /* sizeof(normc_call), so that later versions can add fields */
@@ -168,7 +176,7 @@ typedef struct normc_call {
   const char *schedule;
   /* A hint, which the scheduler may overrule. Zero for none. */
   int32_t num_warps;
-  int32_t reserved; /* zero */
+  uint32_t flags; /* any of normc_call_flag */
 } normc_call;
 
 /* Returns when the launch is queued for GPU tensors, and when it is complete

@@ -40,9 +40,9 @@ TEST_F(Api, MalformedCallsAreErrors) {
   EXPECT_THAT(take(normc_launch(kernel, &call)),
               HasSubstr("sizeof(normc_call)"));
   call.size = sizeof(call);
-  call.reserved = 1;
+  call.flags = 4;
   EXPECT_THAT(take(normc_launch(kernel, &call)), HasSubstr("zero the struct"));
-  call.reserved = 0;
+  call.flags = 0;
   EXPECT_THAT(take(normc_launch(kernel, &call)),
               HasSubstr("missing the argument 'x'"));
   call.arg_count = 1;
