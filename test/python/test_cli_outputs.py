@@ -1,6 +1,7 @@
 """The `normc` command writes all of its output files or none, and never replaces a stream."""
 
 import io
+import json
 import os
 import resource
 import signal
@@ -61,9 +62,94 @@ def test_a_file_is_replaced_whole_and_keeps_its_mode(sh, x):
     assert sorted(os.listdir(sh.folder)) == ["k.py", "r.npy", "x.npy", "y.npy"]
 
 
-def test_an_input_may_be_the_output(sh, x):
-    sh.succeeds(*RUN, "-o", "x.npy")
-    assert_close(sh.load("x.npy"), rms_norm(x))
+COMPILE = "compile k.py:copy x=f32[?,8] --target sm_90"
+
+
+@pytest.fixture
+def manifest(sh):
+    sh.random("t.npy", (2, 8))
+    kernel = {"kernel": "k.py:copy", "signatures": [{"x": "t.npy"}]}
+    text = json.dumps({"version": 1, "targets": ["sm_90"], "kernels": [kernel]})
+    (sh / "m.json").write_text(text)
+
+
+@pytest.mark.parametrize("link", [os.symlink, os.link, None])
+@pytest.mark.parametrize(
+    ("words", "name", "source"),
+    [
+        ("run rms_norm x=t.npy -o {}", "y.npy", "t.npy"),
+        ("run k.py:copy x=t.npy -o {}", "y.npy", "k.py"),
+        ("run k.py:number_programs ids=t.npy squares=i64[9] --grid 1 -o ids={}", "y.npy", "t.npy"),
+        (COMPILE + " -o {}", "y.ptx", "k.py"),
+        ("compile rms_norm x=t.npy -o {}", "y.ptx", "t.npy"),
+        ("compile rms_norm x=f32[?,8] k.py:copy x=f32[?,8] --emit artifact -o {}", "y", "k.py"),
+        ("build m.json -o {}", "y.normc", "m.json"),
+        ("build m.json -o {}", "y.normc", "t.npy"),
+        ("build m.json --depfile {}", "y.d", "m.json"),
+        ("build m.json --depfile {}", "y.d", "k.py"),
+    ],
+)
+def test_no_output_replaces_an_input(sh, manifest, link, words, name, source):
+    if link:
+        link(sh / source, sh / name)
+    message = sh.fails(*words.format(name if link else f"./{source}").split())
+    assert "would overwrite an input" in message or "must end in .npy" in message
+
+
+def test_a_header_does_not_replace_an_input(sh):
+    (sh / "y.h").symlink_to("k.py")
+    assert "would overwrite an input" in sh.fails(*COMPILE.split(), "-o", "y.c")
+
+
+def test_standard_output_may_not_be_an_input(sh):
+    with open(sh / "k.py", "ab") as source:
+        assert "would overwrite an input" in sh.fails(*COMPILE.split(), "-o", "-", stdout=source)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "build m.json --depfile m.normc",
+        "build m.json -o y.c --depfile ./y.h",
+        "build m.json -o link.c",
+        "build m.json -o a.npy --depfile b.npy",
+        "build m.json -o /dev/stdout --depfile -",
+        "run rms_norm x=t.npy return_rstd=True -o a.npy -o b.npy",
+    ],
+)
+def test_no_output_replaces_another(sh, manifest, words):
+    (sh / "link.h").symlink_to("link.c")
+    (sh / "a.npy").write_text("old")
+    os.link(sh / "a.npy", sh / "b.npy")
+    assert "are one file" in sh.fails(*words.split())
+
+
+@pytest.mark.parametrize(
+    ("words", "name"),
+    [
+        ("run rms_norm x=t.npy -o {}", "y.npy"),
+        ("run rms_norm x=t.npy return_rstd=True -o {0} -o {0}", "y.safetensors"),
+        ("run k.py:number_programs ids=i64[9] squares=i64[9] --grid 1 -o ids={}", "y.npy"),
+        (COMPILE + " -o {}", "y.ptx"),
+        (COMPILE + " --emit artifact -o {}", "y.normc"),
+        ("compile rms_norm x=f32[?,8] --target gfx942 --emit hsaco -o {}", "y.hsaco"),
+        ("compile rms_norm x=f32[?,8] --target gfx942 -o {}", "y.ll"),
+        ("build m.json -o {}", "y.normc"),
+        ("build m.json --depfile {}", "y.d"),
+    ],
+)
+def test_a_dash_gets_what_a_file_would(sh, manifest, words, name):
+    piped = sh.succeeds(*words.format("-").split(), text=False).stdout
+    sh.succeeds(*words.format(name).split())
+    assert piped == (sh / name).read_bytes()
+    assert not (sh / "-").exists()
+
+
+def test_c_on_standard_output_holds_its_header(sh):
+    piped = sh.succeeds(*COMPILE.split(), "--emit", "c", "-o", "-").stdout
+    sh.succeeds(*COMPILE.split(), "-o", "kernels.c")
+    source, header = ((sh / f"kernels.{end}").read_text() for end in "ch")
+    assert piped == source.replace('#include "kernels.h"\n', header)
 
 
 def test_a_link_is_written_through(sh, x):

@@ -25,21 +25,19 @@ void build(const BuildOptions &options) {
       std::filesystem::path(options.manifest).replace_extension(".normc"));
   Deployment deployment = readManifest(options.manifest);
   OutputFile output(name);
-  for (const std::string &input : deployment.inputs)
-    if (std::error_code absent;
-        std::filesystem::equivalent(input, name, absent))
-      throw Error("the output '", name, "' would overwrite an input");
+  if (options.depfile && name == "-")
+    throw Error("a depfile names the output, so give -o FILE and not -o -");
   std::vector<Output> outputs =
       deployment.compile(output, hasExtension(name, ".c"), options);
   if (options.depfile) {
     std::string rule = escape(name) + ":";
-    for (const std::string &input : deployment.inputs)
+    for (const std::string &input : deployment.listInputs())
       rule += " " + escape(input);
     outputs.push_back({OutputFile(*options.depfile), {rule + "\n", {}}});
   }
   writeOutputs(outputs);
   if (!options.quiet)
-    std::cerr << "wrote " << name << "\n";
+    std::cerr << "wrote " << (name == "-" ? "standard output" : name) << "\n";
 }
 
 } // namespace normc::cli

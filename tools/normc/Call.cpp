@@ -42,6 +42,16 @@ struct Marshal {
 };
 } // namespace
 
+std::vector<std::string> listInputs(const CallOptions &options) {
+  std::vector<std::string> inputs;
+  if (!isIdentifier(options.kernel))
+    inputs.push_back(options.kernel.substr(0, options.kernel.rfind(':')));
+  for (const std::string &text : options.arguments)
+    if (auto source = TensorSource::parse(text.substr(text.find('=') + 1)))
+      inputs.push_back(source->path);
+  return inputs;
+}
+
 Call::Call(const CallOptions &options, Contents contents)
     : kernel(Kernel::find(options.kernel)),
       arguments(kernel.getParameters().size()), values(arguments.size()),

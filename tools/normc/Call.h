@@ -10,6 +10,9 @@
 
 namespace normc::cli {
 
+/// The files that a call would read: its kernel's, then its tensors'.
+std::vector<std::string> listInputs(const CallOptions &options);
+
 class Call {
 public:
   Call(const CallOptions &options, Contents contents);

@@ -44,7 +44,7 @@ static std::string chooseForm(const CompileOptions &options,
   if (target.starts_with("sm_") || target.starts_with("cuda"))
     return "ptx";
   bool isAmd = target.starts_with("gfx") || target.starts_with("hip");
-  if (isAmd && options.output)
+  if (isAmd && options.output.value_or("-") != "-")
     throw Error("name the output .hsaco or .ll, or give --emit; `llvm-objdump "
                 "-d` shows an HSACO's assembly");
   return "llvm";
@@ -91,6 +91,8 @@ void compile(const CallOptions &given, const CompileOptions &options) {
     throw Error(options.withCubins ? "--cubin is" : "several targets are",
                 " for --emit c and --emit artifact");
 
+  if (file)
+    requireSeparate({*file}, listInputs(given));
   CallOptions callOptions = given;
   if (!options.targets.empty())
     callOptions.target = options.targets.front();

@@ -6,6 +6,7 @@
 
 #include <fstream>
 #include <iostream>
+#include <set>
 #include <thread>
 
 namespace normc::cli {
@@ -43,17 +44,40 @@ static void protectHeader(const std::filesystem::path &path) {
         "', which normc has not generated; give the output another name");
 }
 
+/// A stream has no folder to put a header in, so it gets both in one.
+static std::string inlineHeader(std::string source, const std::string &stem,
+                                const std::string &header) {
+  std::string line = concat("#include \"", stem, ".h\"\n");
+  return source.replace(source.find(line), line.size(), header);
+}
+
+std::vector<std::string> Deployment::listInputs() const {
+  std::vector<std::string> inputs;
+  if (manifest)
+    inputs.push_back(*manifest);
+  std::set<std::string> seen;
+  for (const Entry &entry : entries)
+    for (const std::string &input : cli::listInputs(entry.call))
+      if (seen.insert(input).second)
+        inputs.push_back(input);
+  return inputs;
+}
+
 std::vector<Output> Deployment::compile(const OutputFile &output, bool asC,
                                         const BuildOptions &options) const {
   std::filesystem::path headerPath = output.getName();
-  if (asC && !hasExtension(output.getName(), ".c"))
+  bool hasHeader = asC && hasExtension(output.getName(), ".c");
+  if (asC && !hasHeader && !output.getDescriptor())
     throw Error(
         "the C source's name must end in .c, and its header goes beside it");
-  std::optional<OutputFile> headerFile;
-  if (asC) {
-    headerFile.emplace(headerPath.replace_extension(".h"));
+  std::vector<OutputFile> files{output};
+  if (hasHeader)
+    files.emplace_back(headerPath.replace_extension(".h"));
+  if (options.depfile)
+    files.emplace_back(*options.depfile);
+  requireSeparate(files, listInputs());
+  if (hasHeader)
     protectHeader(headerPath);
-  }
 
   normc_builder *builder = nullptr;
   check(normc_builder_create(&builder));
@@ -72,13 +96,16 @@ std::vector<Output> Deployment::compile(const OutputFile &output, bool asC,
       builder,
       options.jobs ? options.jobs : std::thread::hardware_concurrency(),
       withCubins, options.quiet ? nullptr : showProgress, nullptr));
-  if (!headerFile)
+  if (!asC)
     return {{output, {fetch(normc_builder_write, builder), {}}}};
 
   normc_buffer *header = nullptr;
+  std::string stem = hasHeader ? headerPath.stem() : "kernels";
   std::string source =
-      fetch(normc_builder_write_c, builder, headerPath.stem().c_str(), &header);
-  return {{output, {source, {}}}, {*headerFile, {takeBytes(header), {}}}};
+      fetch(normc_builder_write_c, builder, stem.c_str(), &header);
+  if (!hasHeader)
+    return {{output, {inlineHeader(source, stem, takeBytes(header)), {}}}};
+  return {{output, {source, {}}}, {files[1], {takeBytes(header), {}}}};
 }
 
 } // namespace normc::cli

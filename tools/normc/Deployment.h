@@ -22,14 +22,16 @@ struct Deployment {
   };
 
   /// Compiles it all, and returns an artifact for `output`; or, with `asC`, a
-  /// source file and its header.
+  /// source file and its header. Throws first if one of those, or the depfile,
+  /// would replace an input or another.
   std::vector<Output> compile(const OutputFile &output, bool asC,
                               const BuildOptions &options) const;
+  /// The files that it is made from, each once.
+  std::vector<std::string> listInputs() const;
 
   std::vector<Entry> entries;
   bool withCubins = false;
-  /// The files that it is made from.
-  std::vector<std::string> inputs;
+  std::optional<std::string> manifest;
 };
 
 /// Throws if the manifest is wrong, and says where.

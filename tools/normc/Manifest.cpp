@@ -183,13 +183,8 @@ void addKernel(Deployment &deployment, const Node &root, const Node &kernel,
                "targets"});
   Deployment::Entry entry{{kernel["kernel"].text()}};
   std::string &reference = entry.call.kernel;
-  if (!isIdentifier(reference)) {
-    reference = std::filesystem::path(deployment.inputs.front()).parent_path() /
-                reference;
-    std::string source = reference.substr(0, reference.rfind(':'));
-    if (std::ranges::count(deployment.inputs, source) == 0)
-      deployment.inputs.push_back(source);
-  }
+  if (!isIdentifier(reference))
+    reference = std::filesystem::path(root.place).parent_path() / reference;
   if (kernel["name"].isGiven()) {
     entry.name = kernel["name"].text();
     if (!isIdentifier(entry.name))
@@ -232,7 +227,7 @@ Deployment readManifest(const std::string &path) {
                                 "; install a newer one")
                        : concat("must be ", formatVersion));
   root.keys({"version", "targets", "cubin", "kernels"});
-  Deployment deployment{.withCubins = root["cubin"].flag(), .inputs = {path}};
+  Deployment deployment{.withCubins = root["cubin"].flag(), .manifest = path};
   Expansion expansion;
   for (const Node &kernel : root["kernels"].items())
     addKernel(deployment, root, kernel, expansion);

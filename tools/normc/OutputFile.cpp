@@ -170,7 +170,10 @@ OutputFile::OutputFile(std::string fileName) : name(std::move(fileName)) {
   if (name.empty())
     throw Error("-o needs a file name");
   writing(*this, [&] {
-    resolve();
+    if (name == "-")
+      descriptor = STDOUT_FILENO;
+    else
+      resolve();
     checkWritable();
   });
 }
@@ -212,6 +215,40 @@ void OutputFile::checkWritable() {
     throw Error(describeErrno());
   if (!stream && access(path.parent_path().c_str(), W_OK) != 0)
     throw Error(describeErrno());
+}
+
+using FileId = std::pair<dev_t, ino_t>;
+
+/// Nothing for a file that does not exist. Nor for a terminal or /dev/null,
+/// which lose nothing by being shared.
+static std::optional<FileId> identify(const fs::path &path,
+                                      std::optional<int> descriptor = {}) {
+  struct stat status = {};
+  if ((descriptor ? fstat(*descriptor, &status)
+                  : stat(path.c_str(), &status)) != 0 ||
+      S_ISCHR(status.st_mode))
+    return std::nullopt;
+  return FileId(status.st_dev, status.st_ino);
+}
+
+static std::optional<FileId> identify(const OutputFile &file) {
+  return identify(file.getPath(), file.getDescriptor());
+}
+
+void requireSeparate(const std::vector<OutputFile> &outputs,
+                     const std::vector<std::string> &inputs) {
+  for (const OutputFile &output : outputs) {
+    std::optional<FileId> id = identify(output);
+    for (const std::string &input : inputs)
+      if (id && id == identify(input))
+        throw Error("the output '", output.getName(),
+                    "' would overwrite an input, '", input, "'");
+    for (const OutputFile &earlier : std::span(outputs.data(), &output))
+      if (id ? id == identify(earlier)
+             : !output.isStream() && output.isAliasOf(earlier))
+        throw Error("the outputs '", earlier.getName(), "' and '",
+                    output.getName(), "' are one file");
+  }
 }
 
 void writeOutputs(const std::vector<Output> &outputs) {

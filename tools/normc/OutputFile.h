@@ -13,7 +13,8 @@ namespace normc::cli {
 /// Where an `-o` leads.
 class OutputFile {
 public:
-  /// Creates nothing, but throws now if writing later is bound to fail.
+  /// Creates nothing, but throws now if writing later is bound to fail. The
+  /// name "-" is standard output.
   explicit OutputFile(std::string name);
 
   /// As the user spelled it.
@@ -24,6 +25,10 @@ public:
   bool isStream() const { return stream; }
   /// The descriptor that a name like /dev/stdout stands for.
   std::optional<int> getDescriptor() const { return descriptor; }
+  /// Whether both lead to one place, by links or by a descriptor.
+  bool isAliasOf(const OutputFile &other) const {
+    return descriptor ? descriptor == other.descriptor : path == other.path;
+  }
 
 private:
   void resolve();
@@ -34,6 +39,10 @@ private:
   std::optional<int> descriptor;
   bool stream = false;
 };
+
+/// Throws if an output is, under any name, an input or another output.
+void requireSeparate(const std::vector<OutputFile> &outputs,
+                     const std::vector<std::string> &inputs);
 
 struct Output {
   OutputFile file;

@@ -22,7 +22,8 @@ public:
     size_t sink;
   };
 
-  explicit Destinations(const std::vector<std::string> &options) {
+  Destinations(const std::vector<std::string> &options,
+               const std::vector<std::string> &inputs) {
     for (const std::string &text : options) {
       size_t equals = text.find('=');
       if (equals != std::string::npos && isIdentifier(text.substr(0, equals)))
@@ -31,6 +32,11 @@ public:
       else
         requests.push_back({std::nullopt, findSink(OutputFile(text))});
     }
+    std::vector<OutputFile> files;
+    files.reserve(sinks.size());
+    for (const TensorSink &sink : sinks)
+      files.push_back(sink.getFile());
+    requireSeparate(files, inputs);
   }
 
   const std::vector<Request> &getRequests() const { return requests; }
@@ -51,7 +57,7 @@ public:
 private:
   size_t findSink(OutputFile file) {
     for (size_t i = 0; i < sinks.size(); ++i)
-      if (sinks[i].getFile().getPath() == file.getPath())
+      if (sinks[i].getFile().isAliasOf(file))
         return i;
     sinks.emplace_back(std::move(file));
     return sinks.size() - 1;
@@ -202,7 +208,7 @@ static const char *describeOrigin(const std::string &kernel) {
 }
 
 void run(const CallOptions &callOptions, const RunOptions &options) {
-  Destinations destinations(options.outputs);
+  Destinations destinations(options.outputs, listInputs(callOptions));
   Call call(callOptions, Contents::Elements);
   if (call.getKernel().isRowwise())
     runRowFunction(call, destinations);

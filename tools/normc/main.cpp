@@ -143,7 +143,8 @@ static void addRun(CLI::App &app, Options &options) {
                  "cpu, cuda, hip, or sim:ARCH as in sim:sm_90");
   command
       .add_option("-o,--output", options.run.outputs,
-                  "A .npy or .safetensors file to write; may be repeated")
+                  "A .npy or .safetensors file to write, or - for\nstandard "
+                  "output; may be repeated")
       ->option_text("[NAME=]FILE")
       ->allow_extra_args(false)
       ->required();
@@ -164,7 +165,7 @@ static void addCompileAndExplain(CLI::App &app, Options &options) {
               "tile, llvm, ptx, cubin, hsaco, obj, c or artifact")
       ->type_name("FORM");
   addOptional(command, "-o,--output", options.compile.output,
-              "The file to write. Default: standard output")
+              "The file to write. Default: -, standard output")
       ->type_name("FILE");
   command.footer(concat(valuesHelp, compileHelp));
   command.callback([&] { compile(options.call, options.compile); });
@@ -199,9 +200,9 @@ static void addBuildAndInspect(CLI::App &app, Options &options) {
   command.add_option("MANIFEST", chosen.manifest, "A JSON file")
       ->type_name("")
       ->required();
-  addOptional(
-      command, "-o,--output", chosen.output,
-      "An artifact, or a .c file\nDefault: the manifest's name with .normc")
+  addOptional(command, "-o,--output", chosen.output,
+              "An artifact, a .c file, or - for standard output\nDefault: the "
+              "manifest's name with .normc")
       ->type_name("FILE");
   addOptional(command, "--depfile", chosen.depfile,
               "Also write a Make rule that names the inputs")
