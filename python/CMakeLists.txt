@@ -19,6 +19,7 @@ nanobind_add_module(normc-python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN normc
   native/Operators.cpp
   native/Results.cpp
   native/Scalars.cpp
+  native/Signals.cpp
   native/Sources.cpp
   native/Tensor.cpp
   native/TensorType.cpp

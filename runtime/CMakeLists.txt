@@ -12,6 +12,7 @@ add_library(normc-launch STATIC
   Devices/GpuDriver.cpp
   Devices/Hip.cpp
   Devices/Host.cpp
+  Devices/HostThreads.cpp
   Devices/LoadedKernel.cpp
   Devices/SharedObject.cpp
   Devices/SimulatedBlock.cpp
@@ -31,6 +32,7 @@ add_library(normc-launch STATIC
   Launch/RowCall.cpp
   Launch/RowSums.cpp
   Launch/Scratch.cpp
+  Launch/SharedCode.cpp
   Launch/View.cpp)
 target_link_libraries(normc-launch PUBLIC normc-support Boost::context
                       Threads::Threads ${CMAKE_DL_LIBS})
@@ -52,6 +54,7 @@ add_library(normc-jit STATIC
   Jit/Finisher.cpp
   Jit/HostLinker.cpp
   Jit/Inspect.cpp
+  Jit/Interruptible.cpp
   Jit/JitKernel.cpp
   Jit/Preloads.cpp
   Jit/Ptxas.cpp
@@ -76,9 +79,10 @@ foreach(path ${kernel_files})
   string(APPEND library_files "{\"kernels/${name}\", R\"kernel(${text})kernel\"},\n")
 endforeach()
 file(CONFIGURE OUTPUT Library.cpp @ONLY CONTENT [[
-#include "runtime/Api/Library.h"
+#include "runtime/Jit/Library.h"
 std::vector<normc::LibraryFile> normc::getLibraryFiles() { return {@library_files@}; }
 ]])
+target_sources(normc-jit PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/Library.cpp")
 
 # The part of the C API that both libraries have.
 add_library(normc-api OBJECT Api/Artifacts.cpp Api/Derivatives.cpp Api/Errors.cpp
@@ -87,9 +91,10 @@ target_compile_definitions(normc-api PUBLIC NORMC_VERSION="${PROJECT_VERSION}")
 target_link_libraries(normc-api PUBLIC normc-launch)
 
 add_library(normc_rt SHARED)
-add_library(normc SHARED Api/Builders.cpp Api/Cache.cpp Api/Sources.cpp
-            Api/Tooling.cpp "${CMAKE_CURRENT_BINARY_DIR}/Library.cpp")
+add_library(normc SHARED Api/Builders.cpp Api/Cache.cpp Api/Exit.cpp Api/Sources.cpp
+            Api/Tooling.cpp)
 target_link_libraries(normc PRIVATE normc-jit)
+target_link_options(normc PRIVATE LINKER:--wrap=__cxa_atexit)
 set_property(TARGET normc_rt PROPERTY EXPORT_NAME rt)
 
 set(exports "${CMAKE_CURRENT_SOURCE_DIR}/Api/exports.map")

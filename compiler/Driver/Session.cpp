@@ -2,16 +2,27 @@
 
 #include "compiler/Transforms/Rewriting.h"
 #include "dialects/Tile/Tile.h"
+#include "support/Interruption.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Parser/Parser.h"
+#include "mlir/Pass/PassInstrumentation.h"
 #include "mlir/Transforms/Passes.h"
 
 using namespace mlir;
 
 namespace normc {
+
+namespace {
+struct StopIfAbandoned : PassInstrumentation {
+  void runBeforePass(Pass *pass, Operation *) override {
+    if (isAbandoned())
+      signalPassFailure(pass);
+  }
+};
+} // namespace
 
 Session::Session(frontend::SourceFiles files) : files(std::move(files)) {
   context.loadDialect<tile::TileDialect, func::FuncDialect, math::MathDialect,
@@ -38,6 +49,7 @@ llvm::Error Session::run(ModuleOp module,
                      PassManager::Nesting::Implicit);
   if (std::getenv("NORMC_DUMP"))
     passes.enableIRPrinting([](Pass *, Operation *) { return false; });
+  passes.addInstrumentation(std::make_unique<StopIfAbandoned>());
   addPasses(passes);
   return succeeded(passes.run(module)) ? llvm::Error::success() : getError();
 }

@@ -1,6 +1,7 @@
 #include "compiler/Targets/CodeGen.h"
 
 #include "compiler/Lowering/GpuTarget.h"
+#include "support/Interruption.h"
 
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
@@ -39,7 +40,10 @@ void optimise(Module &module, TargetMachine &machine) {
   PipelineTuningOptions tuning;
   tuning.LoopInterleaving = tuning.LoopVectorization = false;
   tuning.LoopUnrolling = tuning.SLPVectorization = false;
-  PassBuilder builder(&machine, tuning);
+  PassInstrumentationCallbacks callbacks;
+  callbacks.registerShouldRunOptionalPassCallback(
+      [](StringRef, const Any &) { return !isAbandoned(); });
+  PassBuilder builder(&machine, tuning, std::nullopt, &callbacks);
   LoopAnalysisManager loops;
   FunctionAnalysisManager functions;
   CGSCCAnalysisManager calls;
@@ -55,6 +59,8 @@ void optimise(Module &module, TargetMachine &machine) {
 
 Expected<std::string> emitFile(Module &module, TargetMachine &machine,
                                CodeGenFileType type) {
+  if (isAbandoned())
+    return makeError(ErrorKind::Internal, "interrupted");
   SmallString<0> bytes;
   raw_svector_ostream stream(bytes);
   if (verifyModule(module, &stream))

@@ -33,6 +33,9 @@ void check(normc_error *error) {
     return;
   std::unique_ptr<normc_error, decltype(&normc_error_free)> owner(
       error, normc_error_free);
+  // A signal handler has raised it, and so ended the call.
+  if (PyErr_Occurred())
+    throw nb::python_error();
   // "%s" replaces invalid UTF-8, which a quoted line or a path may hold.
   PyErr_Format(getExceptionType(normc_error_get_kind(error)).ptr(), "%s",
                normc_error_message(error));

@@ -5,6 +5,7 @@
 #include "python/native/Kernel.h"
 #include "python/native/Norm.h"
 #include "python/native/Operators.h"
+#include "python/native/Signals.h"
 #include "python/native/Sources.h"
 
 #include <memory>
@@ -29,6 +30,7 @@ NB_MODULE(_native, module) {
   // What Imports.h keeps until exit is no leak.
   nb::set_leak_warnings(false);
   collectWarnings();
+  handleSignalsDuringCompiles();
   bindKernel(module);
   bindNorm(module);
   bindOperators(module);

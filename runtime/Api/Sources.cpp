@@ -2,8 +2,8 @@
 
 #include "runtime/Api/Files.h"
 #include "runtime/Api/Handles.h"
-#include "runtime/Api/Library.h"
 #include "runtime/Jit/JitKernel.h"
+#include "runtime/Jit/Library.h"
 #include "runtime/Jit/Preloads.h"
 #include "runtime/Jit/Unwrap.h"
 #include "runtime/Jit/Variants.h"

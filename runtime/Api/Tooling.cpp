@@ -126,6 +126,8 @@ normc_error *normc_tune(normc_kernel *kernel, const normc_call *call,
   });
 }
 
+void normc_set_interrupt_check(int (*check)()) { interruptCheck = check; }
+
 normc_error *normc_list_devices(normc_buffer **json) {
   return returnBuffer(json, listDevices);
 }

@@ -22,16 +22,11 @@ static std::unique_ptr<LoadedKernel> load(const StoredVariant &variant,
   }
 }
 
-const LoadedKernel &loadStored(const StoredVariant &variant,
-                               const Place &place) {
-  // Code is never unloaded, so an artifact that is opened again must share it.
-  struct Loaded : Memo<LoadedKernel> {};
-  Key key;
-  key.add(&place);
-  key.addText(variant.artifact.plan.toJson());
-  key.addText(variant.artifact.code);
-  return immortal<Loaded>().get(key.str(),
-                                [&] { return load(variant, place); });
+SharedCode loadStored(const StoredVariant &variant, const Place &place) {
+  // An artifact that is opened again finds its code loaded.
+  return shareCode(place,
+                   variant.artifact.plan.toJson() + variant.artifact.code,
+                   [&] { return load(variant, place); });
 }
 
 } // namespace normc

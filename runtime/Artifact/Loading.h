@@ -7,9 +7,8 @@
 
 namespace normc {
 
-/// The result lives for good. Throws Failure.
-const LoadedKernel &loadStored(const StoredVariant &variant,
-                               const Place &place);
+/// Throws Failure.
+SharedCode loadStored(const StoredVariant &variant, const Place &place);
 
 } // namespace normc
 

@@ -17,7 +17,7 @@ public:
   bool specialises(int64_t) override { return true; }
 
 private:
-  const LoadedKernel &load(const BoundCall &call) override {
+  SharedCode load(const BoundCall &call) override {
     VariantRequest request = call.getRequest();
     if (const StoredVariant *variant = findVariant(variants, request))
       return loadStored(*variant, *request.place);

@@ -1,54 +1,12 @@
 #include "runtime/Devices/Host.h"
 
-#include "runtime/Devices/Warnings.h"
+#include "runtime/Devices/HostThreads.h"
 
 #include <algorithm>
-#include <dlfcn.h>
-#include <pthread.h>
 #include <xmmintrin.h>
 
 namespace normc {
 namespace {
-
-constexpr const char *openMPLibrary = "libgomp.so.1";
-
-/// GNU OpenMP is opened at first use, so that normc shares the threads, and the
-/// thread count, of the copy that PyTorch has loaded.
-struct OpenMP {
-  void (*parallel)(void (*)(void *), void *, unsigned, unsigned) = nullptr;
-  int (*maxThreads)() = nullptr;
-  int (*threadCount)() = nullptr;
-  int (*threadNumber)() = nullptr;
-
-  static const OpenMP &get() {
-    static const OpenMP instance;
-    return instance;
-  }
-
-private:
-  OpenMP() {
-    void *library = dlopen(openMPLibrary, RTLD_NOW | RTLD_LOCAL);
-    if (!library) {
-      warn(std::string("CPU kernels run on one thread, because ") +
-           openMPLibrary + " is not installed");
-      return;
-    }
-    auto find = [&]<typename Function>(Function &function, const char *name) {
-      function = reinterpret_cast<Function>(dlsym(library, name));
-    };
-    find(parallel, "GOMP_parallel");
-    find(maxThreads, "omp_get_max_threads");
-    find(threadCount, "omp_get_num_threads");
-    find(threadNumber, "omp_get_thread_num");
-  }
-};
-
-/// A forked child inherits OpenMP's record of its threads but not the threads,
-/// and would wait for them for ever.
-bool lostThreadsInFork = false;
-[[maybe_unused]] const int forkHandler = pthread_atfork(nullptr, nullptr, [] {
-  lostThreadsInFork = dlopen(openMPLibrary, RTLD_NOW | RTLD_NOLOAD) != nullptr;
-});
 
 /// A core of Intel's Skylake servers writes more slowly past its cache.
 bool gainsByBypassingCache() {
@@ -62,8 +20,8 @@ public:
                          int64_t y, int64_t z, void *privateMemory,
                          int64_t exceedsCache);
 
-  HostKernel(const Plan &plan, void *address)
-      : LoadedKernel(plan.schedule), entry(reinterpret_cast<Entry>(address)),
+  HostKernel(const Plan &plan, HostCode code)
+      : LoadedKernel(plan.schedule), code(std::move(code)),
         privateBytes(plan.privateBytes), programBytes(plan.programBytes) {}
 
   /// Not the number of threads, which would then decide the order of a sum.
@@ -73,7 +31,7 @@ public:
     int64_t total =
         launch.programs(0) * launch.programs(1) * launch.programs(2);
     int64_t programsPerThread = std::max<int64_t>(
-        1, bytesPerThread / (programBytes + 1) / launch.turns);
+        1, getLeastBytesPerThread() / (programBytes + 1) / launch.turns);
     int64_t threads = std::max<int64_t>(1, total / programsPerThread);
     if (threads > 1)
       threads = std::min<int64_t>(threads, countHostThreads());
@@ -95,18 +53,15 @@ public:
     };
     if (threads == 1)
       return runShare(0, 1);
-    OpenMP::get().parallel(
-        [](void *task) {
-          const OpenMP &omp = OpenMP::get();
-          (*static_cast<decltype(runShare) *>(task))(omp.threadNumber(),
-                                                     omp.threadCount());
+    runOnHostThreads(
+        static_cast<int>(threads),
+        [](void *share, int thread, int count) {
+          (*static_cast<decltype(runShare) *>(share))(thread, count);
         },
-        &runShare, threads, 0);
+        &runShare);
   }
 
 private:
-  /// With less work than this, waking a thread costs more than it saves.
-  static constexpr int64_t bytesPerThread = 64 << 10;
   /// A launch that moves more leaves little of use in the cache. What the
   /// system reports is no guide: it may add up caches that this process never
   /// sees.
@@ -115,6 +70,7 @@ private:
   /// Programs are numbered along axis 0 first.
   void run(const Launch &launch, int64_t first, int64_t last,
            void *privateMemory, bool exceedsCache) const {
+    auto entry = reinterpret_cast<Entry>(code.get());
     int64_t length = launch.programs(0);
     for (int64_t line = first / length; line * length < last; ++line)
       entry(launch.slots.data(), std::max<int64_t>(0, first - line * length),
@@ -122,21 +78,15 @@ private:
             line / launch.programs(1), privateMemory, exceedsCache);
   }
 
-  Entry entry;
+  HostCode code;
   int64_t privateBytes;
   int64_t programBytes;
 };
 
 } // namespace
 
-std::unique_ptr<LoadedKernel> makeHostKernel(const Plan &plan, void *entry) {
-  return std::make_unique<HostKernel>(plan, entry);
-}
-
-int countHostThreads() {
-  return lostThreadsInFork || !OpenMP::get().parallel
-             ? 1
-             : OpenMP::get().maxThreads();
+std::unique_ptr<LoadedKernel> makeHostKernel(const Plan &plan, HostCode code) {
+  return std::make_unique<HostKernel>(plan, std::move(code));
 }
 
 } // namespace normc

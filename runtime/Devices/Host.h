@@ -9,16 +9,12 @@
 
 namespace normc {
 
-/// `entry` is the address of the plan's entry function, linked in this process.
-std::unique_ptr<LoadedKernel> makeHostKernel(const Plan &plan, void *entry);
+std::unique_ptr<LoadedKernel> makeHostKernel(const Plan &plan, HostCode code);
 
-/// Loads the artifact's code for good, and returns its entry. Throws Failure.
-void *loadSharedObject(const Artifact &artifact);
+/// Throws Failure.
+HostCode loadSharedObject(const Artifact &artifact);
 /// 3 for a processor of x86-64-v3.
 int getHostLevel();
-
-/// The most threads that a launch from this thread would use.
-int countHostThreads();
 
 } // namespace normc
 

@@ -6,6 +6,7 @@
 #include "support/Plan.h"
 
 #include <array>
+#include <memory>
 #include <span>
 
 namespace normc {
@@ -31,6 +32,9 @@ struct Launch {
     return static_cast<int64_t>(slots.last(3)[axis]);
   }
 };
+
+/// Points at a plan's entry function in this process, and keeps its code there.
+using HostCode = std::shared_ptr<void>;
 
 class LoadedKernel {
 public:

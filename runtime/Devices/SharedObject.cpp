@@ -35,12 +35,14 @@ static std::string newPathTo(int descriptor) {
       path += count % 2 ? "./" : "/";
     path += std::to_string(descriptor);
     // Another copy of normc in the process counts for itself.
-    if (!dlopen(path.c_str(), RTLD_NOW | RTLD_NOLOAD))
+    void *taken = dlopen(path.c_str(), RTLD_NOW | RTLD_NOLOAD);
+    if (!taken)
       return path;
+    dlclose(taken);
   }
 }
 
-void *loadSharedObject(const Artifact &artifact) {
+HostCode loadSharedObject(const Artifact &artifact) {
   // The code calls these for what its level of x86-64 lacks.
   for (const char *library : {"libm.so.6", "libgcc_s.so.1"})
     dlopen(library, RTLD_NOW | RTLD_GLOBAL);
@@ -48,19 +50,22 @@ void *loadSharedObject(const Artifact &artifact) {
   const std::string &code = artifact.code;
   int file = memfd_create("normc", MFD_CLOEXEC);
   std::string problem;
+  std::shared_ptr<void> library;
   void *entry = nullptr;
   if (file < 0 || write(file, code.data(), code.size()) != std::ssize(code)) {
     problem = std::strerror(errno);
   } else {
-    void *library = dlopen(newPathTo(file).c_str(), RTLD_NOW | RTLD_LOCAL);
-    entry = library ? dlsym(library, artifact.plan.entry.c_str()) : nullptr;
+    if (void *handle = dlopen(newPathTo(file).c_str(), RTLD_NOW | RTLD_LOCAL)) {
+      library = {handle, dlclose};
+      entry = dlsym(handle, artifact.plan.entry.c_str());
+    }
     problem = entry ? "" : dlerror();
   }
   close(file);
   if (!entry)
     throw Failure(ErrorKind::Device,
                   "cannot load the kernel's CPU code: " + problem);
-  return entry;
+  return {library, entry};
 }
 
 } // namespace normc

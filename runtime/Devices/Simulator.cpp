@@ -7,16 +7,16 @@ namespace {
 
 class SimulatedKernel : public LoadedKernel {
 public:
-  SimulatedKernel(Plan plan, void *entry, int64_t warpSize)
+  SimulatedKernel(Plan plan, HostCode code, int64_t warpSize)
       : LoadedKernel(plan.schedule), plan(std::move(plan)),
-        entry(reinterpret_cast<SimulatedBlock::Entry>(entry)),
-        warpSize(warpSize) {}
+        code(std::move(code)), warpSize(warpSize) {}
 
   /// Few, so that small tests take several turns.
   int64_t countResidentBlocks() const override { return 3; }
 
   void launch(const Launch &launch) const override {
     std::array<uint32_t, 3> blocks = countBlocks(launch, plan);
+    auto entry = reinterpret_cast<SimulatedBlock::Entry>(code.get());
     SimulatedBlock simulated(plan, entry, warpSize, launch);
     for (uint32_t z = 0; z < blocks[2]; ++z)
       for (uint32_t y = 0; y < blocks[1]; ++y)
@@ -26,15 +26,15 @@ public:
 
 private:
   Plan plan;
-  SimulatedBlock::Entry entry;
+  HostCode code;
   int64_t warpSize;
 };
 
 } // namespace
 
-std::unique_ptr<LoadedKernel> makeSimulatedKernel(const Plan &plan, void *entry,
-                                                  int64_t warpSize) {
-  return std::make_unique<SimulatedKernel>(plan, entry, warpSize);
+std::unique_ptr<LoadedKernel>
+makeSimulatedKernel(const Plan &plan, HostCode code, int64_t warpSize) {
+  return std::make_unique<SimulatedKernel>(plan, std::move(code), warpSize);
 }
 
 } // namespace normc

@@ -17,9 +17,8 @@ struct HostSymbol {
 /// What simulated code must be linked against.
 std::vector<HostSymbol> getSimulatorSymbols();
 
-/// `entry` is the address of the plan's entry function, linked in this process.
-std::unique_ptr<LoadedKernel> makeSimulatedKernel(const Plan &plan, void *entry,
-                                                  int64_t warpSize);
+std::unique_ptr<LoadedKernel>
+makeSimulatedKernel(const Plan &plan, HostCode code, int64_t warpSize);
 
 } // namespace normc
 

@@ -1,5 +1,6 @@
 #include "runtime/Jit/Derivation.h"
 
+#include "runtime/Jit/Interruptible.h"
 #include "runtime/Jit/Unwrap.h"
 
 namespace normc {
@@ -56,7 +57,9 @@ static TypedKernel typeBackward(const Derivative &derivative,
     if (type.kind != ArgumentType::Known)
       outgoing.push_back(dtype ? std::optional(*dtype) : std::nullopt);
   }
-  return unwrap(deriveBackward(original, request, incoming, outgoing));
+  return computeInterruptibly([=] {
+    return unwrap(deriveBackward(original, request, incoming, outgoing));
+  });
 }
 
 std::unique_ptr<Derivative> derive(const JitKernel &kernel,
@@ -73,7 +76,8 @@ std::unique_ptr<Derivative> derive(const JitKernel &kernel,
     if (types[i].kind != ArgumentType::Known)
       parameterOf.push_back(static_cast<int32_t>(i));
   }
-  DerivedForward forward = unwrap(deriveForward(typed, request));
+  DerivedForward forward = computeInterruptibly(
+      [=] { return unwrap(deriveForward(typed, request)); });
 
   auto derivative = std::make_unique<Derivative>(DerivativeFacts{
       .types = {types.begin(), types.end()},
@@ -98,7 +102,8 @@ std::unique_ptr<Derivative> derive(const JitKernel &kernel,
           refuseArgument("this forward was derived for the call " +
                          facts.forward->signature.describeCall(facts.types));
         return ir;
-      });
+      },
+      &typed);
   derivative->backward = std::make_unique<JitKernel>(
       facts.nameBackward(kernel.signature), kernel.source,
       [&facts, &typed, request](Types given) {

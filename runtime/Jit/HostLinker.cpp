@@ -62,25 +62,37 @@ struct Linker {
   uint64_t linked = 0;
 };
 
+void removeFromProcess(JITDylib *library) {
+  auto &linker = immortal<Linker>();
+  ForkGuard guard;
+  std::scoped_lock lock(linker.mutex);
+  // If its pages cannot be unmapped, they only stay.
+  consumeError(linker.session.removeJITDylib(*library));
+  linker.session.getSymbolStringPool()->clearDeadEntries();
+}
+
 } // namespace
 
-void *linkIntoProcess(const Artifact &artifact) {
+HostCode linkIntoProcess(const Artifact &artifact) {
   auto &linker = immortal<Linker>();
+  // After a failure it is removed, which takes the lock.
+  std::shared_ptr<JITDylib> library;
   std::scoped_lock lock(linker.mutex);
   linker.problems.clear();
   // Variants of a kernel share its name, so each has a library of its own.
-  JITDylib &library =
-      linker.session.createBareJITDylib(std::to_string(linker.linked++));
-  library.addToLinkOrder(linker.runtime);
-  unwrap(
-      linker.layer.add(library, MemoryBuffer::getMemBufferCopy(artifact.code)));
+  library = {
+      &linker.session.createBareJITDylib(std::to_string(linker.linked++)),
+      removeFromProcess};
+  library->addToLinkOrder(linker.runtime);
+  unwrap(linker.layer.add(*library,
+                          MemoryBuffer::getMemBufferCopy(artifact.code)));
   Expected<ExecutorSymbolDef> entry =
-      linker.session.lookup({&library}, artifact.plan.entry);
+      linker.session.lookup({library.get()}, artifact.plan.entry);
   if (!entry)
     throw Failure(ErrorKind::Internal, "normc cannot link the kernel: " +
                                            llvm::toString(entry.takeError()) +
                                            linker.problems);
-  return entry->getAddress().toPtr<void *>();
+  return {library, entry->getAddress().toPtr<void *>()};
 }
 
 } // namespace normc

@@ -3,12 +3,12 @@
 #ifndef NORMC_RUNTIME_JIT_HOSTLINKER_H
 #define NORMC_RUNTIME_JIT_HOSTLINKER_H
 
-#include "support/Plan.h"
+#include "runtime/Devices/LoadedKernel.h"
 
 namespace normc {
 
-/// The address of the artifact's entry, valid for good. Throws Failure.
-void *linkIntoProcess(const Artifact &artifact);
+/// Throws Failure.
+HostCode linkIntoProcess(const Artifact &artifact);
 
 } // namespace normc
 

@@ -6,6 +6,7 @@
 #include "runtime/Jit/Derivation.h"
 #include "runtime/Jit/Digest.h"
 #include "runtime/Jit/Finisher.h"
+#include "runtime/Jit/Interruptible.h"
 #include "runtime/Jit/Preloads.h"
 #include "runtime/Jit/TuningTable.h"
 #include "runtime/Jit/Unwrap.h"
@@ -25,10 +26,10 @@ bool WidthBudget::admits(int64_t width) {
   return false;
 }
 
-JitInstance::JitInstance(TypedKernel kernel, WidthBudget &widths,
-                         std::string_view schedule)
+JitInstance::JitInstance(TypedKernel kernel, const JitKernel &owner,
+                         WidthBudget &widths)
     : Instance(kernel), typed(std::move(kernel)), digest(digestOf(typed.ir)),
-      widths(widths), schedule(schedule) {}
+      owner(owner), widths(widths) {}
 
 const JitInstance &JitInstance::of(const BoundCall &call) {
   if (const auto *instance =
@@ -45,21 +46,22 @@ bool JitInstance::specialises(int64_t width) {
 
 VariantRequest JitInstance::getRequest(const BoundCall &call) const {
   VariantRequest request = call.getRequest();
-  if (!schedule.empty())
-    request.schedule = schedule;
+  if (!owner.schedule.empty())
+    request.schedule = owner.schedule;
   else if (request.schedule.empty() && !request.numWarpsHint)
     request.schedule = TuningTable::get().findSchedule(call);
   return request;
 }
 
-const LoadedKernel &JitInstance::load(const BoundCall &call) {
+SharedCode JitInstance::load(const BoundCall &call) {
   if (const StoredVariant *variant = findPreloaded(digest, call.getRequest()))
     return loadStored(*variant, *call.getRequest().place);
   VariantRequest request = getRequest(call);
   try {
     return loadVariant(typed, request);
   } catch (const Failure &failure) {
-    if (!schedule.empty() || request.schedule == call.getRequest().schedule)
+    if (!owner.schedule.empty() ||
+        request.schedule == call.getRequest().schedule)
       throw;
     warn("the tuned schedule of " + call.getSignature().name +
          " is not used, so tune it again: " + failure.what());
@@ -86,9 +88,9 @@ JitKernel::JitKernel(const frontend::FunctionRef &source,
       schedule(schedule) {}
 
 JitKernel::JitKernel(Signature signature, frontend::FunctionRef source,
-                     Typer typer)
+                     Typer typer, const TypedKernel *original)
     : Kernel(std::move(signature)), source(std::move(source)),
-      typer(std::move(typer)) {}
+      original(original), typer(std::move(typer)) {}
 
 const Constant &JitKernel::getDefault(size_t parameter) {
   return defaults[parameter].get([&] {
@@ -101,18 +103,26 @@ const Constant &JitKernel::getDefault(size_t parameter) {
   });
 }
 
+static TypedKernel typeSource(const frontend::FunctionRef &source,
+                              const Signature &signature, Types types) {
+  return computeInterruptibly([source, call = signature.describeCall(types),
+                               own = std::vector(types.begin(), types.end())] {
+    llvm::Expected<TypedKernel> typed = typeKernel(source, own);
+    if (!typed)
+      unwrap(withNote(typed.takeError(), "note: in the call " + call));
+    return std::move(*typed);
+  });
+}
+
 std::unique_ptr<Instance> JitKernel::makeInstance(Types types) {
   catchFatalErrors();
-  llvm::Expected<TypedKernel> typed =
-      typer ? typer(types) : typeKernel(source, {types.data(), types.size()});
-  if (!typed)
-    unwrap(withNote(typed.takeError(),
-                    "note: in the call " + signature.describeCall(types)));
+  TypedKernel typed =
+      typer ? typer(types) : typeSource(source, signature, types);
   Key key;
   addTypes(key, types, /*withConstants=*/false);
   return std::make_unique<JitInstance>(
-      std::move(*typed), budgets.get(key.str(), std::make_unique<WidthBudget>),
-      schedule);
+      std::move(typed), *this,
+      budgets.get(key.str(), std::make_unique<WidthBudget>));
 }
 
 std::unique_ptr<Derivative> JitKernel::makeDerivative(Types types, Flags wanted,

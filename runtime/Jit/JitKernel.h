@@ -22,11 +22,12 @@ private:
   std::array<std::atomic<int64_t>, capacity> widths{};
 };
 
+class JitKernel;
+
 class JitInstance : public Instance {
 public:
   /// `widths` is shared by the instances that differ only in their constants.
-  JitInstance(TypedKernel kernel, WidthBudget &widths,
-              std::string_view schedule);
+  JitInstance(TypedKernel kernel, const JitKernel &owner, WidthBudget &widths);
   /// Throws Failure if the call is of an artifact's kernel.
   static const JitInstance &of(const BoundCall &call);
 
@@ -38,12 +39,12 @@ public:
   const TypedKernel typed;
   /// Of the IR. An artifact's code for it is found by this.
   const std::string digest;
+  const JitKernel &owner;
 
 private:
-  const LoadedKernel &load(const BoundCall &call) override;
+  SharedCode load(const BoundCall &call) override;
 
   WidthBudget &widths;
-  std::string_view schedule;
 };
 
 class JitKernel : public Kernel {
@@ -55,12 +56,17 @@ public:
                      std::string_view schedule = {});
   /// A derived kernel has a `typer` in place of the front end, and takes only
   /// its defaults from `source`.
-  JitKernel(Signature signature, frontend::FunctionRef source, Typer typer);
+  JitKernel(Signature signature, frontend::FunctionRef source, Typer typer,
+            const TypedKernel *original = nullptr);
 
   const Constant &getDefault(size_t parameter) override;
   Kernel &getFinisher(size_t sumCount, bool onCpu) override;
 
   const frontend::FunctionRef source;
+  const std::string_view schedule;
+  /// Of a derived forward: the function that it extends. They are tuned as one,
+  /// so that training and inference give the same bits.
+  const TypedKernel *const original = nullptr;
 
 private:
   std::unique_ptr<Instance> makeInstance(Types types) override;
@@ -68,7 +74,6 @@ private:
                                              Flags shared) override;
 
   Typer typer;
-  std::string_view schedule;
   /// Each launch asks for these, so they are found without a lock.
   std::vector<Once<Constant>> defaults{signature.parameters.size()};
   Memo<WidthBudget> budgets;

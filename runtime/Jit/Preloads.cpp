@@ -1,6 +1,7 @@
 #include "runtime/Jit/Preloads.h"
 
 #include "runtime/Artifact/Matching.h"
+#include "runtime/Jit/Digest.h"
 
 #include <algorithm>
 #include <shared_mutex>
@@ -18,7 +19,8 @@ struct Preloads {
   }
 
   std::shared_mutex mutex;
-  std::vector<std::shared_ptr<const ArtifactFile>> files;
+  /// By their digests, so that one which is preloaded again costs nothing.
+  std::unordered_map<std::string, std::shared_ptr<const ArtifactFile>> files;
   std::unordered_map<std::string, std::vector<const StoredVariant *>> variants;
 };
 
@@ -26,12 +28,15 @@ struct Preloads {
 
 void preload(std::shared_ptr<const ArtifactFile> file) {
   auto &preloads = immortal<Preloads>();
+  std::string digest = digestOf(file->serialise());
   std::scoped_lock lock(preloads.mutex);
-  preloads.files.emplace_back(std::move(file))
-      ->forEachInstance([&](const StoredInstance &instance) {
-        for (const StoredVariant &variant : instance.variants)
-          preloads.variants[instance.digest].push_back(&variant);
-      });
+  auto [entry, isNew] = preloads.files.try_emplace(digest, std::move(file));
+  if (!isNew)
+    return;
+  entry->second->forEachInstance([&](const StoredInstance &instance) {
+    for (const StoredVariant &variant : instance.variants)
+      preloads.variants[instance.digest].push_back(&variant);
+  });
 }
 
 const StoredVariant *findPreloaded(const std::string &digest,

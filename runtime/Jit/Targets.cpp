@@ -2,6 +2,7 @@
 
 #include "compiler/Targets/Targets.h"
 #include "runtime/Devices/Host.h"
+#include "runtime/Devices/HostThreads.h"
 #include "runtime/Devices/Simulator.h"
 #include "runtime/Jit/HostLinker.h"
 #include "runtime/Jit/Unwrap.h"
@@ -40,10 +41,10 @@ std::unique_ptr<LoadedKernel> loadCompiled(const Place &place,
                                            const Artifact &artifact) {
   if (place.gpu)
     return place.gpu->load(artifact);
-  void *entry = linkIntoProcess(artifact);
-  return place.isCpu ? makeHostKernel(artifact.plan, entry)
-                     : makeSimulatedKernel(artifact.plan, entry,
-                                           targetFor(place).lanes);
+  HostCode code = linkIntoProcess(artifact);
+  return place.isCpu
+             ? makeHostKernel(artifact.plan, code)
+             : makeSimulatedKernel(artifact.plan, code, targetFor(place).lanes);
 }
 
 std::string nameDevice(const Place &place) {

@@ -88,6 +88,8 @@ private:
 struct Candidate {
   std::string schedule;
   double microseconds = INFINITY;
+  /// Keeps it loaded until it is timed.
+  SharedCode code;
   bool isUsable = true;
 };
 
@@ -107,7 +109,7 @@ std::vector<Candidate> listCandidates(const BoundCall &call) {
     pool.async([&, own = request]() mutable {
       own.schedule = candidate.schedule;
       try {
-        loadVariant(instance.typed, own);
+        candidate.code = loadVariant(instance.typed, own);
       } catch (const std::exception &) {
         candidate.isUsable = false;
       }
@@ -166,7 +168,7 @@ std::string tuneCall(Kernel &kernel, const normc_call &call,
   bool gains = other.microseconds * leastGain < usual.microseconds;
   const Candidate &best = gains ? other : usual;
   TuningTable::update(
-      file, *subject,
+      file, bound,
       {gains ? best.schedule : "", best.microseconds, usual.microseconds});
   std::string report =
       llvm::formatv("{0} at width {1} on {2}: {3} schedule(s) timed\n"

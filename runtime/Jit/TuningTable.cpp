@@ -1,7 +1,10 @@
 #include "runtime/Jit/TuningTable.h"
 
 #include "runtime/Devices/Warnings.h"
+#include "runtime/Jit/Digest.h"
 #include "runtime/Jit/Files.h"
+#include "runtime/Jit/JitKernel.h"
+#include "runtime/Jit/Library.h"
 #include "runtime/Jit/Targets.h"
 #include "support/Json.h"
 
@@ -36,13 +39,36 @@ static std::string describeCall(const BoundCall &call) {
   return call.getSignature().name + "(" + llvm::join(arguments, ", ") + ")";
 }
 
+static std::string digestMeaning(const BoundCall &call) {
+  const JitInstance &instance = JitInstance::of(call);
+  const TypedKernel *original = instance.owner.original;
+  // The IR's first symbol is the kernel's name.
+  auto [head, named] =
+      llvm::StringRef((original ? *original : instance.typed).ir).split('@');
+  std::string text = (head + named.substr(named.find('('))).str();
+  for (unsigned index : call.getRequest().summed)
+    text += " " + std::to_string(index);
+  return digestOf(text);
+}
+
+/// Whether the kernel has the name of a built-in one, and is another.
+static bool hasBorrowedName(const BoundCall &call) {
+  const frontend::Function &function =
+      *JitInstance::of(call).owner.source.function;
+  std::string header = "\ndef " + function.name + "(";
+  return llvm::any_of(getLibraryFiles(), [&](const LibraryFile &file) {
+    llvm::StringRef text = file.text;
+    return text.contains(header) && text != function.loc.file->getText();
+  });
+}
+
 std::optional<TuningTable::Subject>
 TuningTable::Subject::of(const BoundCall &call) {
   const Place &place = *call.getRequest().place;
   std::string_view rows = call.describeAlignment();
   if (rows.empty() || !place.isReal())
     return std::nullopt;
-  return Subject{nameDevice(place), describeCall(call),
+  return Subject{nameDevice(place), describeCall(call), digestMeaning(call),
                  call.getRequest().length, std::string(rows)};
 }
 
@@ -82,7 +108,7 @@ TuningTable TuningTable::read(const fs::path &file) {
   try {
     Json json = Json::parse((*text)->getBuffer());
     version = readInteger<int64_t>(json.at("version"));
-    if (version == formatVersion)
+    if (version >= 1 && version <= formatVersion)
       for (const Json &entry : json.at("entries").get_ref<Json::array_t &>()) {
         Result result{entry.at("schedule"), entry.at("microseconds"),
                       entry.at("default_microseconds")};
@@ -91,43 +117,53 @@ TuningTable TuningTable::read(const fs::path &file) {
             rows != "aligned" && rows != "peeled" && rows != "unaligned")
           throw std::runtime_error(
               "\"rows\" is not aligned, peeled or unaligned");
-        table.entries[{entry.at("device"), entry.at("call"),
-                       readInteger<int64_t>(entry.at("width")),
-                       entry.at("rows")}] = result;
+        table.entries[{
+            entry.at("device"), entry.at("call"), entry.value("meaning", ""),
+            readInteger<int64_t>(entry.at("width")), entry.at("rows")}] =
+            result;
       }
   } catch (const std::exception &cause) {
-    refuse(file, std::string("is damaged: ") + cause.what());
+    refuse(file, (version ? "has version " + std::to_string(version) + ", but "
+                          : "") +
+                     "is damaged: " + cause.what());
   }
-  if (version != formatVersion)
+  if (version < 1 || version > formatVersion)
     refuse(file, "has version " + std::to_string(version) +
-                     ", and this normc reads version " +
+                     ", and this normc reads versions 1 to " +
                      std::to_string(formatVersion));
   return table;
 }
 
 std::string TuningTable::str() const {
   Json list = Json::array();
-  for (const auto &[subject, result] : entries)
+  for (const auto &[subject, result] : entries) {
     list.push_back({{"device", subject.device},
                     {"call", subject.call},
+                    {"meaning", subject.meaning},
                     {"width", subject.width},
                     {"rows", subject.rows},
                     {"schedule", result.schedule},
                     {"microseconds", result.microseconds},
                     {"default_microseconds", result.defaultMicroseconds}});
+    if (subject.meaning.empty())
+      list.back().erase("meaning");
+  }
   return Json{{"version", formatVersion}, {"entries", list}}.dump(
              1, ' ', false, Json::error_handler_t::replace) +
          "\n";
 }
 
-void TuningTable::update(const fs::path &file, const Subject &subject,
+void TuningTable::update(const fs::path &file, const BoundCall &call,
                          const Result &result) {
   std::error_code error;
   // A link is followed, and the folder is locked, as the file is replaced.
   fs::path real = fs::weakly_canonical(fs::absolute(file), error);
   FolderLock lock(file);
   TuningTable table = read(file);
-  table.entries[subject] = result;
+  if (auto old = table.find(call); old != table.entries.end())
+    table.entries.erase(old);
+  if (std::optional<Subject> subject = Subject::of(call))
+    table.entries[*subject] = result;
   fs::perms mode = fs::exists(real, error)
                        ? fs::status(real, error).permissions()
                        : fs::perms(0644);
@@ -137,10 +173,26 @@ void TuningTable::update(const fs::path &file, const Subject &subject,
   fs::permissions(real, mode, error);
 }
 
-std::string_view TuningTable::findSchedule(const BoundCall &call) const {
+TuningTable::Entries::const_iterator
+TuningTable::find(const BoundCall &call) const {
   std::optional<Subject> subject =
       entries.empty() ? std::nullopt : Subject::of(call);
-  auto found = subject ? entries.find(*subject) : entries.end();
+  if (!subject)
+    return entries.end();
+  auto found = llvm::find_if(entries, [&](const auto &entry) {
+    const Subject &own = entry.first;
+    return own.meaning == subject->meaning && own.device == subject->device &&
+           own.width == subject->width && own.rows == subject->rows;
+  });
+  if (found != entries.end() || hasBorrowedName(call))
+    return found;
+  // An entry of version 1 says only what its kernel was called.
+  subject->meaning.clear();
+  return entries.find(*subject);
+}
+
+std::string_view TuningTable::findSchedule(const BoundCall &call) const {
+  auto found = find(call);
   return found == entries.end() ? std::string_view() : found->second.schedule;
 }
 

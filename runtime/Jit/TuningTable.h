@@ -14,13 +14,15 @@ namespace normc {
 
 class TuningTable {
 public:
-  static constexpr int formatVersion = 1;
+  static constexpr int formatVersion = 2;
 
   struct Subject {
     /// Nothing for a call that no entry can be for.
     static std::optional<Subject> of(const BoundCall &call);
 
     std::string device, call;
+    /// A digest of what the call computes. Entries of version 1 have none.
+    std::string meaning;
     int64_t width = 0;
     std::string rows;
 
@@ -43,8 +45,9 @@ public:
 
   /// A file that does not exist is an empty table.
   static TuningTable read(const std::filesystem::path &file);
-  /// Adds or replaces one entry. Other processes may do so at the same time.
-  static void update(const std::filesystem::path &file, const Subject &subject,
+  /// Adds or replaces the call's entry. Other processes may do so at the same
+  /// time.
+  static void update(const std::filesystem::path &file, const BoundCall &call,
                      const Result &result);
 
   /// Empty if there is none.
@@ -52,9 +55,12 @@ public:
   bool hasWidth(int64_t width) const;
 
 private:
+  using Entries = std::map<Subject, Result>;
+
+  Entries::const_iterator find(const BoundCall &call) const;
   std::string str() const;
 
-  std::map<Subject, Result> entries;
+  Entries entries;
 };
 
 } // namespace normc

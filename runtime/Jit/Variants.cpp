@@ -2,6 +2,7 @@
 
 #include "runtime/Jit/Digest.h"
 #include "runtime/Jit/DiskCache.h"
+#include "runtime/Jit/Interruptible.h"
 #include "runtime/Jit/Targets.h"
 #include "runtime/Jit/Unwrap.h"
 
@@ -42,6 +43,26 @@ std::unique_ptr<Artifact> readOrCompile(const std::string &digest,
   return std::make_unique<Artifact>(std::move(*artifact));
 }
 
+Compiled compileFor(const TypedKernel &kernel,
+                    const Specialisation &specialisation,
+                    const TargetInfo &target, const Schedule &pinned,
+                    int32_t numWarpsHint, Stage stage) {
+  Compiled compiled;
+  auto scheduler = [&](const TileFacts &facts) -> llvm::Expected<Schedule> {
+    try {
+      ScheduleChoice choice = pickSchedule(facts, target, pinned, numWarpsHint);
+      compiled.facts = facts;
+      compiled.reasons = std::move(choice.reasons);
+      return choice.schedule;
+    } catch (const Failure &failure) {
+      return makeError(failure.kind, failure.what());
+    }
+  };
+  compiled.artifact =
+      unwrap(compile(kernel, specialisation, target.name, scheduler, stage));
+  return compiled;
+}
+
 } // namespace
 
 /// This copy of LLVM is normc's alone. What it held when it failed may leak.
@@ -62,45 +83,31 @@ void catchFatalErrors() {
 Compiled compileVariant(const TypedKernel &kernel,
                         const VariantRequest &request, Stage stage) {
   TargetInfo target = targetFor(*request.place);
-  Schedule pinned = Schedule::parse(request.schedule);
-  ForkGuard guard;
-  Compiled compiled;
-  auto scheduler = [&](const TileFacts &facts) -> llvm::Expected<Schedule> {
-    try {
-      ScheduleChoice choice =
-          pickSchedule(facts, target, pinned, request.numWarpsHint);
-      compiled.facts = facts;
-      compiled.reasons = std::move(choice.reasons);
-      return choice.schedule;
-    } catch (const Failure &failure) {
-      return makeError(failure.kind, failure.what());
-    }
-  };
-  compiled.artifact =
-      unwrap(compile(kernel,
-                     {request.rank,
-                      request.length,
-                      request.looped,
-                      {request.summed.begin(), request.summed.end()},
-                      request.period,
-                      {request.assumptions.begin(), request.assumptions.end()},
-                      wantsEarlyStarts(),
-                      target.fencesShared},
-                     target.name, scheduler, stage));
-  return compiled;
+  Specialisation specialisation{
+      request.rank,
+      request.length,
+      request.looped,
+      {request.summed.begin(), request.summed.end()},
+      request.period,
+      {request.assumptions.begin(), request.assumptions.end()},
+      wantsEarlyStarts(),
+      target.fencesShared};
+  return computeInterruptibly([=, pinned = Schedule::parse(request.schedule),
+                               hint = request.numWarpsHint] {
+    return compileFor(kernel, specialisation, target, pinned, hint, stage);
+  });
 }
 
-const LoadedKernel &loadVariant(const TypedKernel &kernel,
-                                const VariantRequest &request) {
+SharedCode loadVariant(const TypedKernel &kernel,
+                       const VariantRequest &request) {
+  const Place &place = *request.place;
   std::string digest = nameVariant(kernel, request);
-  Key key;
-  key.add(request.place);
-  key.addText(digest);
-  return immortal<Memo<LoadedKernel>>().get(key.str(), [&] {
+  auto find = [&] { return readOrCompile(digest, kernel, request); };
+  return shareCode(place, digest, [&] {
+    if (!place.gpu)
+      return loadCompiled(place, *find());
     // GPUs of one kind share the code, but each loads it.
-    const Artifact &artifact = immortal<Memo<Artifact>>().get(
-        digest, [&] { return readOrCompile(digest, kernel, request); });
-    return loadCompiled(*request.place, artifact);
+    return loadCompiled(place, immortal<Memo<Artifact>>().get(digest, find));
   });
 }
 

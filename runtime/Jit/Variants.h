@@ -22,9 +22,8 @@ void catchFatalErrors();
 Compiled compileVariant(const TypedKernel &kernel,
                         const VariantRequest &request, Stage stage);
 
-/// The result lives for good, and kernels that mean the same share it.
-const LoadedKernel &loadVariant(const TypedKernel &kernel,
-                                const VariantRequest &request);
+SharedCode loadVariant(const TypedKernel &kernel,
+                       const VariantRequest &request);
 
 struct Statistics {
   std::atomic<uint64_t> compiles = 0;

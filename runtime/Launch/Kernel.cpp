@@ -70,9 +70,8 @@ const LoadedKernel &Instance::getVariant(const BoundCall &call) {
   Key key;
   key.add(request.place);
   request.addTo(key);
-  return *variants.get(key.str(), [&] {
-    return std::make_unique<const LoadedKernel *>(&load(call));
-  });
+  return *variants.get(
+      key.str(), [&] { return std::make_unique<SharedCode>(load(call)); });
 }
 
 Kernel::Kernel(Signature signature) : signature(std::move(signature)) {}

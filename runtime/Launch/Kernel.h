@@ -4,8 +4,8 @@
 #ifndef NORMC_RUNTIME_LAUNCH_KERNEL_H
 #define NORMC_RUNTIME_LAUNCH_KERNEL_H
 
-#include "runtime/Devices/LoadedKernel.h"
 #include "runtime/Launch/Memo.h"
+#include "runtime/Launch/SharedCode.h"
 #include "support/Typing.h"
 
 namespace normc {
@@ -78,10 +78,9 @@ public:
   const Typing typing;
 
 private:
-  /// The result lives for good.
-  virtual const LoadedKernel &load(const BoundCall &call) = 0;
+  virtual SharedCode load(const BoundCall &call) = 0;
 
-  Memo<const LoadedKernel *> variants;
+  Memo<SharedCode> variants;
 };
 
 /// It remembers what has been worked out for the calls so far. Any number of

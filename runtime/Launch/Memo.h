@@ -1,9 +1,10 @@
-// A thread-safe table whose values are each made once, and then stay in place.
+// Thread-safe tables whose values are each made once, and then stay in place.
 
 #ifndef NORMC_RUNTIME_LAUNCH_MEMO_H
 #define NORMC_RUNTIME_LAUNCH_MEMO_H
 
 #include "runtime/Launch/ForkGuard.h"
+#include "support/Interruption.h"
 
 #include <array>
 #include <atomic>
@@ -66,17 +67,20 @@ public:
     if (T *made = ready.load(std::memory_order_acquire))
       return *made;
     ForkGuard guard;
-    std::scoped_lock making(mutex);
-    if (!value) {
-      value = make();
-      ready.store(value.get(), std::memory_order_release);
-    }
+    std::unique_lock making(mutex, std::defer_lock);
+    waitInterruptibly([&](auto limit) { return making.try_lock_for(limit); });
+    if (value)
+      return *value;
+    // A signal handler that runs meanwhile may ask too, and be done first.
+    if (std::unique_ptr<T> made = make(); !value)
+      value = std::move(made);
+    ready.store(value.get(), std::memory_order_release);
     return *value;
   }
 
 private:
   std::atomic<T *> ready = nullptr;
-  std::mutex mutex;
+  std::recursive_timed_mutex mutex;
   std::unique_ptr<T> value;
 };
 
@@ -109,6 +113,49 @@ private:
   std::mutex mutex;
   std::unordered_map<std::string, Once<T>, Hash, std::equal_to<>> slots;
   std::atomic<Entry *> latest = nullptr;
+};
+
+/// A Memo that keeps a value only while someone else does. It must outlive all.
+template <typename T>
+class WeakMemo {
+public:
+  template <typename Make>
+  std::shared_ptr<T> get(std::string_view key, Make make) {
+    std::shared_ptr<Slot> slot = findSlot(std::string(key));
+    return {slot, &slot->value.get(make)};
+  }
+
+private:
+  struct Slot {
+    Slot(WeakMemo &memo, std::string key) : memo(memo), key(std::move(key)) {}
+    Slot(const Slot &) = delete;
+    Slot &operator=(const Slot &) = delete;
+    ~Slot() {
+      ForkGuard guard;
+      std::scoped_lock lock(memo.mutex);
+      // Another thread may have put a new one in its place.
+      if (auto found = memo.slots.find(key);
+          found != memo.slots.end() && found->second.expired())
+        memo.slots.erase(found);
+    }
+
+    WeakMemo &memo;
+    std::string key;
+    Once<T> value;
+  };
+
+  std::shared_ptr<Slot> findSlot(const std::string &key) {
+    ForkGuard guard;
+    std::scoped_lock lock(mutex);
+    std::weak_ptr<Slot> &known = slots[key];
+    std::shared_ptr<Slot> slot = known.lock();
+    if (!slot)
+      known = slot = std::make_shared<Slot>(*this, key);
+    return slot;
+  }
+
+  std::mutex mutex;
+  std::unordered_map<std::string, std::weak_ptr<Slot>> slots;
 };
 
 /// The one T of the process. It is never destroyed, since other threads may

@@ -59,6 +59,38 @@ def test_a_child_forked_after_a_threaded_launch_can_launch():
     run_python(CHECK_IN_CHILD, "rows = 2048; check(1024, rows)", FORK)
 
 
+@pytest.mark.parametrize("first", ["", "import normc"], ids=["in the child", "in the parent"])
+def test_a_child_forked_after_pytorchs_threads_have_run_gets_its_own(first):
+    script = """
+        import os, signal, torch
+
+        torch.set_num_threads(3)
+        torch.ones(1 << 22).exp()
+        if os.fork():
+            assert os.wait()[1] == 0
+            raise SystemExit
+        signal.alarm(120)
+    """
+    count = "check(1024, 2048); print(len(os.listdir('/proc/self/task')) > 2, flush=True)"
+    assert run_python(first, script, CHECK_IN_CHILD, count, "os._exit(0)") == "True"
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_new_thread_keeps_to_pytorchs_thread_count(threads):
+    script = f"""
+        import os, threading, torch
+
+        def work():
+            before = len(os.listdir("/proc/self/task"))
+            check(1024, 2048)
+            print(len(os.listdir("/proc/self/task")) - before)
+
+        torch.set_num_threads({threads})
+        threading.Thread(target=work).start()
+    """
+    assert run_python(CHECK_IN_CHILD, script, OMP_NUM_THREADS=2) == str(threads - 1)
+
+
 def test_a_daemon_thread_may_still_be_launching_at_exit():
     script = """
         import threading

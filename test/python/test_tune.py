@@ -25,7 +25,7 @@ def choose(sh, schedule, *options):
     """Leaves an entry with this schedule, whatever the timings were."""
     sh.succeeds("tune", *CALL, *options)
     entries = [entry | {"schedule": schedule} for entry in read_entries(sh)]
-    (sh / "table.json").write_text(json.dumps({"version": 1, "entries": entries}))
+    (sh / "table.json").write_text(json.dumps({"version": 2, "entries": entries}))
 
 
 def test_each_call_has_one_entry(sh):
@@ -49,6 +49,61 @@ def test_an_entry_serves_its_own_call_alone(sh):
         [*CALL, "--target", "sim:sm_90"],
     ):
         assert "vector_width      2" not in sh.succeeds("explain", *other).stdout, other
+
+
+def write_kernel(sh, name, value):
+    (sh / "k.py").write_text(f"import normc\n@normc.rowwise\ndef {name}(x): return {value}\n")
+    return f"k.py:{name}", "x=f32[?,96]"
+
+
+def is_tuned(sh, *call):
+    return "vector_width      2" in sh.succeeds("explain", *call).stdout
+
+
+def rewrite_entries(sh, version):
+    """Gives each the schedule that `is_tuned` looks for."""
+    entries = [entry | {"schedule": "vector_width=2"} for entry in read_entries(sh)]
+    if version == 1:
+        entries = [{k: v for k, v in entry.items() if k != "meaning"} for entry in entries]
+    (sh / "table.json").write_text(json.dumps({"version": version, "entries": entries}))
+
+
+def test_an_entry_follows_a_kernels_meaning_and_not_its_name(sh):
+    sh.succeeds("tune", *write_kernel(sh, "f", "x * 2"))
+    rewrite_entries(sh, version=2)
+    assert is_tuned(sh, *write_kernel(sh, "renamed", "x * 2  # doubled"))
+    assert not is_tuned(sh, *write_kernel(sh, "f", "x * 3"))
+    sh.succeeds("tune", *write_kernel(sh, "f", "x * 3"))
+    assert len(read_entries(sh)) == 2
+
+
+def test_an_entry_of_version_1_serves_its_name_until_it_is_tuned_again(sh):
+    call = write_kernel(sh, "f", "x * 2")
+    sh.succeeds("tune", *call)
+    rewrite_entries(sh, version=1)
+    assert is_tuned(sh, *call)
+    sh.succeeds("tune", *call)
+    assert [bool(entry["meaning"]) for entry in read_entries(sh)] == [True]
+
+
+def test_a_built_in_kernels_entry_of_version_1_serves_no_namesake(sh):
+    sh.succeeds("tune", *CALL)
+    rewrite_entries(sh, version=1)
+    assert is_tuned(sh, *CALL)
+    (sh / "k.py").write_text("@rowwise\ndef rms_norm(x, weight, eps=1e-6): return x * weight\n")
+    assert not is_tuned(sh, "k.py:rms_norm", *CALL[1:])
+
+
+def test_an_entry_also_serves_the_forward_of_training(sh):
+    choose(sh, "vector_width=3")
+    script = """
+        import torch, normc, warnings
+
+        with warnings.catch_warnings(record=True) as caught:
+            normc.ops.rms_norm(torch.ones(2, 96, requires_grad=True), torch.ones(96))
+        print(*(warning.message for warning in caught))
+    """
+    assert "tune it again" in run_python(script, NORMC_TUNING_FILE=sh / "table.json")
 
 
 def test_python_runs_the_tuned_schedule(sh):
@@ -75,7 +130,7 @@ def test_a_schedule_that_no_longer_runs_gives_way_to_the_default(sh):
         ("[]", "is damaged"),
         (FIXTURE.read_text().replace('"aligned"', '"straight"'), "aligned, peeled or unaligned"),
         ('{"version": 1e300}', "is damaged"),
-        ('{"version": 2}', "has version 2"),
+        ('{"version": 3}', "has version 3"),
     ],
 )
 def test_a_bad_table_is_neither_used_nor_overwritten(sh, text, cause):

@@ -17,7 +17,9 @@ NORMC_API size_t normc_buffer_size(const normc_buffer *buffer);
 NORMC_API void normc_buffer_free(normc_buffer *buffer);
 
 /* A name from outside a function that its body uses. It may be dotted, as in
- * "config.EPS"; the longest match wins. Exactly one meaning is set. */
+ * "config.EPS"; the longest match wins. Exactly one meaning is set.
+ * "eps=" names the value of that parameter's default. If it is a tuple,
+ * "shape=[]" is its length, and "shape=[0]" its first item. */
 typedef struct normc_capture {
   const char *name;
   normc_value constant;       /* None, bool, int, float, str or dtype */
@@ -135,6 +137,11 @@ NORMC_API normc_error *normc_builder_write_c(const normc_builder *builder,
 /* Text for people. */
 NORMC_API normc_error *normc_artifact_describe(const normc_module *module,
                                                normc_buffer **text);
+
+/* A thread that waits for the compiler calls `check` about 20 times a second.
+ * If that returns nonzero, the thread's call fails. The process's main thread
+ * then leaves every compile to another, so that it only ever waits. */
+NORMC_API void normc_set_interrupt_check(int (*check)(void));
 
 /* A JSON array with an object for the CPU, each GPU and the simulator:
  * {"target": "cuda:0", "available": true, "description": "..."}. A vendor with

@@ -1,7 +1,7 @@
 // The source of the norm library, which the build embeds from kernels/.
 
-#ifndef NORMC_RUNTIME_API_LIBRARY_H
-#define NORMC_RUNTIME_API_LIBRARY_H
+#ifndef NORMC_RUNTIME_JIT_LIBRARY_H
+#define NORMC_RUNTIME_JIT_LIBRARY_H
 
 #include <string_view>
 #include <vector>
@@ -17,4 +17,4 @@ std::vector<LibraryFile> getLibraryFiles();
 
 } // namespace normc
 
-#endif // NORMC_RUNTIME_API_LIBRARY_H
+#endif // NORMC_RUNTIME_JIT_LIBRARY_H
