@@ -17,12 +17,14 @@ add_library(normc-compiler STATIC
   Frontend/Builtins.cpp
   Frontend/Carrier.cpp
   Frontend/ControlFlow.cpp
+  Frontend/DefinitionParser.cpp
   Frontend/Emitter.cpp
   Frontend/ExprParser.cpp
   Frontend/Folding.cpp
   Frontend/Frontend.cpp
   Frontend/FunctionParser.cpp
   Frontend/GroupBuiltins.cpp
+  Frontend/HostCode.cpp
   Frontend/Interpreter.cpp
   Frontend/Lexer.cpp
   Frontend/MemoryBuiltins.cpp
@@ -34,6 +36,8 @@ add_library(normc-compiler STATIC
   Frontend/ReductionBuiltins.cpp
   Frontend/Shapes.cpp
   Frontend/Source.cpp
+  Frontend/Spelling.cpp
+  Frontend/TopLevelNames.cpp
   Lowering/Atomics.cpp
   Lowering/Cluster.cpp
   Lowering/Conversions.cpp

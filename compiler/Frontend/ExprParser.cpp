@@ -259,6 +259,8 @@ Expected<Expr> ExprParser::parsePostfix() {
 Expected<Expr> ExprParser::parseCall(Expr callee) {
   take();
   SourceLoc loc = callee.loc;
+  StringRef name = callee.name;
+  bool showsText = name.ends_with("assert") || name.ends_with("print");
   std::vector<Expr> operands = listOf(std::move(callee));
   std::vector<std::string> keywords;
   while (!accept(")")) {
@@ -271,6 +273,8 @@ Expected<Expr> ExprParser::parseCall(Expr callee) {
       return errorAt(peek().loc,
                      "a positional argument cannot follow a keyword argument");
     }
+    SaveAndRestore shown(isInMessage,
+                         showsText && peek().kind == Token::String);
     operands.push_back(NORMC_TRY(parseExpr()));
     if (!accept(",") && !peek().is(")"))
       return expected("',' or ')'");
@@ -305,12 +309,8 @@ Expected<Expr> ExprParser::parseAtom() {
   Token token = peek();
   if (token.kind == Token::Number)
     return parseNumber();
-  if (token.kind == Token::String) {
-    std::string text;
-    while (peek().kind == Token::String)
-      text += unquote(take().text);
-    return makeLiteral(token.loc, text);
-  }
+  if (token.kind == Token::String)
+    return parseStrings();
   if (accept("None"))
     return makeLiteral(token.loc, None());
   if (accept("True") || accept("False"))
@@ -326,6 +326,24 @@ Expected<Expr> ExprParser::parseAtom() {
   if (token.kind != Token::Name || isReserved(token.text))
     return expected("a value");
   return Expr{.kind = Expr::Name, .loc = token.loc, .name = take().text.str()};
+}
+
+Expected<Expr> ExprParser::parseStrings() {
+  SourceLoc loc = peek().loc;
+  std::string text;
+  for (; peek().kind == Token::String; text += unquote(take().text)) {
+    StringRef spelling = peek().text;
+    std::string prefix = spelling.take_while(isAlpha).lower();
+    auto has = [&](char c) { return is_contained(prefix, c); };
+    if (!isInMessage &&
+        (has('b') || has('t') ||
+         (has('f') && spelling.find_first_of("{}") != StringRef::npos) ||
+         (!has('r') && spelling.contains("\\N{"))))
+      return unsupported(peek().loc,
+                         "bytes, f-strings and \\N{...} are "
+                         "supported only in an assertion's message");
+  }
+  return makeLiteral(loc, text);
 }
 
 Expected<Expr> ExprParser::parseBracketed() {

@@ -53,6 +53,8 @@ protected:
   size_t position = 0;
   int nesting = 0;
   std::optional<Stmt> lacking;
+  /// Whether strings are only shown here, so that their values do not matter.
+  bool isInMessage = false;
 
 private:
   llvm::Expected<Expr> parseBinary(int minPrecedence);
@@ -63,6 +65,7 @@ private:
   llvm::Expected<Expr> parseCall(Expr callee);
   llvm::Expected<Expr> parseSubscript(Expr owner);
   llvm::Expected<Expr> parseAtom();
+  llvm::Expected<Expr> parseStrings();
   llvm::Expected<Expr> parseBracketed();
   llvm::Expected<Expr> parseNumber();
 };

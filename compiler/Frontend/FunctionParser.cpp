@@ -57,6 +57,24 @@ Expected<Function> FunctionParser::parseFunction(bool isRowwise) {
   return function;
 }
 
+Expected<Function> FunctionParser::parseExcerpt(bool isRowwise,
+                                                DefaultFinder defaults) {
+  SaveAndRestore finder(findDefault, defaults);
+  while (peek().is("@"))
+    skipStatement();
+  return parseFunction(isRowwise);
+}
+
+Expected<Expr> FunctionParser::parseDefault(const std::string &parameter) {
+  std::optional<Expr> computed =
+      findDefault ? findDefault(parameter, peek().loc) : std::nullopt;
+  if (!computed)
+    return parseExpr();
+  for (int depth = 0; depth > 0 || !peek().isAny({",", ")"});)
+    depth += take().changeOfDepth();
+  return *computed;
+}
+
 Error FunctionParser::parseParameters(Function &function) {
   NORMC_CHECK(expect("("));
   function.signature = function.name + "(";
@@ -86,7 +104,7 @@ Error FunctionParser::parseParameters(Function &function) {
     }
     if (accept("=")) {
       size_t start = position;
-      parameter.defaultValue = NORMC_TRY(parseExpr());
+      parameter.defaultValue = NORMC_TRY(parseDefault(parameter.name));
       function.signature += "=" + toUtf8(spell(tokens, start, position));
     }
     function.parameters.push_back(std::move(parameter));
@@ -110,8 +128,7 @@ Expected<std::string> FunctionParser::parseAnnotation() {
     return expected("an annotation");
   while (depth > 0 || !atEnd()) {
     Token token = take();
-    depth += token.is("(") || token.is("[") || token.is("{");
-    depth -= token.is(")") || token.is("]") || token.is("}");
+    depth += token.changeOfDepth();
     last = token.kind == Token::String ? unquote(token.text) : token.text.str();
   }
   return last.substr(last.rfind('.') + 1);
@@ -203,6 +220,7 @@ Expected<Stmt> FunctionParser::parseSimpleStatement() {
   if (accept("assert")) {
     Stmt statement{Stmt::Assert, first.loc};
     statement.exprs.push_back(NORMC_TRY(parseExpr()));
+    SaveAndRestore shown(isInMessage, true);
     if (accept(","))
       statement.exprs.push_back(NORMC_TRY(parseExpr()));
     return statement;
@@ -233,6 +251,19 @@ Expected<Stmt> FunctionParser::parseAssignment(SourceLoc loc, Expr first) {
   for (const Expr &target : drop_end(statement.exprs))
     NORMC_CHECK(checkTarget(target));
   return statement;
+}
+
+size_t FunctionParser::findEndOfHeader() const {
+  size_t ahead = 0;
+  // A lambda has a colon of its own.
+  for (int depth = 0, lambdas = 0;; ++ahead) {
+    Token token = peek(ahead);
+    depth += token.changeOfDepth();
+    lambdas += !depth && token.is("lambda");
+    if (token.kind == Token::Newline || token.kind == Token::End ||
+        (!depth && token.is(":") && lambdas-- == 0))
+      return position + ahead;
+  }
 }
 
 void FunctionParser::skipStatement() {

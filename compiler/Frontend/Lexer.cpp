@@ -1,5 +1,7 @@
 #include "compiler/Frontend/Lexer.h"
 
+#include "compiler/Frontend/Spelling.h"
+
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/ConvertUTF.h"
 
@@ -85,7 +87,7 @@ bool skipString(StringRef prefix, StringRef &text, int depth) {
 
 class Lexer {
 public:
-  explicit Lexer(const SourceFile &file)
+  explicit Lexer(SourceFile &file)
       : file(file), text(file.getText()), tokens(file) {}
 
   Expected<Tokens> run() {
@@ -105,6 +107,10 @@ public:
   }
 
 private:
+  struct Margin {
+    size_t columns = 0, characters = 0;
+  };
+
   SourceLoc here() const { return {&file, position}; }
   StringRef rest() const { return text.substr(position); }
   char peek(size_t ahead = 0) const {
@@ -120,9 +126,12 @@ private:
 
   /// One logical line, which brackets and backslashes may spread over several.
   Error lexLine() {
-    size_t margin = 0;
+    Margin margin;
     for (; is_contained({' ', '\t', '\f'}, peek()); ++position)
-      margin = peek() == '\f' ? 0 : alignTo(margin + 1, peek() == '\t' ? 8 : 1);
+      margin = peek() == '\f'
+                   ? Margin()
+                   : Margin{alignTo(margin.columns + 1, peek() == '\t' ? 8 : 1),
+                            margin.characters + 1};
     if (is_contained({'#', '\n', '\0'}, peek())) {
       skipToLineEnd();
       position = std::min(position + 1, text.size());
@@ -139,16 +148,23 @@ private:
     return Error::success();
   }
 
-  Error changeMargin(size_t margin) {
-    if (margins.empty() || margin > margins.back()) {
-      if (!margins.empty())
-        push(Token::Indent, 0);
+  Error changeMargin(Margin margin) {
+    bool isConsistent = true;
+    if (margins.empty()) {
+      margins.push_back(margin);
+    } else if (margin.columns > margins.back().columns) {
+      isConsistent = margin.characters > margins.back().characters;
+      push(Token::Indent, 0);
       margins.push_back(margin);
     }
-    for (; margins.size() > 1 && margin < margins.back(); margins.pop_back())
+    for (; margins.size() > 1 && margin.columns < margins.back().columns;
+         margins.pop_back())
       push(Token::Dedent, 0);
-    if (margin != margins.back())
+    if (margin.columns != margins.back().columns)
       return errorAt(here(), "this indentation matches no enclosing block");
+    if (!isConsistent || margin.characters != margins.back().characters)
+      return errorAt(here(), "which block this line is in depends on the width "
+                             "of a tab; indent with spaces or tabs, not both");
     return Error::success();
   }
 
@@ -175,12 +191,22 @@ private:
 
   Error lexName(StringRef word) {
     if (!isASCII(word))
-      for (StringRef space : oddSpaces)
-        if (size_t at = word.find(space); at != StringRef::npos)
-          return errorAt({&file, position + at},
-                         "this is a no-break or invisible space; delete it, or "
-                         "type a plain one");
+      NORMC_CHECK(checkSpelling(word));
     push(Token::Name, word.size());
+    return Error::success();
+  }
+
+  Error checkSpelling(StringRef word) {
+    for (StringRef space : oddSpaces)
+      if (size_t at = word.find(space); at != StringRef::npos)
+        return errorAt({&file, position + at},
+                       "this is a no-break or invisible space; delete it, or "
+                       "type a plain one");
+    file.overwrite(position, respellGreekSymbols(word));
+    if (hasVariantLetter(word))
+      return errorAt(here(), "Python takes this name for one in plain letters; "
+                             "write it so, without subscripts, ligatures or "
+                             "styled letters");
     return Error::success();
   }
 
@@ -229,13 +255,13 @@ private:
     return Error::success();
   }
 
-  const SourceFile &file;
+  SourceFile &file;
   StringRef text;
   size_t position = 0;
   Tokens tokens;
   /// The offsets of those that are open.
   std::vector<uint32_t> brackets;
-  std::vector<size_t> margins;
+  std::vector<Margin> margins;
 };
 
 /// Takes what follows a backslash from `body`, and adds what it stands for.
@@ -269,7 +295,7 @@ void takeEscape(StringRef &body, std::string &contents) {
 
 } // namespace
 
-Expected<Tokens> tokenize(const SourceFile &file) { return Lexer(file).run(); }
+Expected<Tokens> tokenize(SourceFile &file) { return Lexer(file).run(); }
 
 std::string unquote(StringRef spelling) {
   StringRef prefix = spelling.take_until(isQuote);

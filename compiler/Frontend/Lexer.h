@@ -6,6 +6,8 @@
 
 #include "compiler/Frontend/Source.h"
 
+#include "llvm/ADT/STLExtras.h"
+
 namespace normc::frontend {
 
 /// LLVM's conversion of a decimal has room for only so many digits.
@@ -30,6 +32,14 @@ struct Token {
   /// Whether this is the given keyword or punctuation.
   bool is(llvm::StringRef spelling) const {
     return (kind == Name || kind == Symbol) && text == spelling;
+  }
+  bool isAny(std::initializer_list<llvm::StringRef> spellings) const {
+    return (kind == Name || kind == Symbol) &&
+           llvm::is_contained(spellings, text);
+  }
+  /// 1 for a bracket that opens, and -1 for one that closes.
+  int changeOfDepth() const {
+    return isAny({"(", "[", "{"}) - isAny({")", "]", "}"});
   }
 };
 
@@ -63,8 +73,9 @@ private:
 };
 
 /// Every statement ends in a Newline, and the last token is End. The first
-/// line sets the margin, so an indented excerpt is fine.
-llvm::Expected<Tokens> tokenize(const SourceFile &file);
+/// line sets the margin, so an indented excerpt is fine. Names get the spelling
+/// that Python gives them.
+llvm::Expected<Tokens> tokenize(SourceFile &file);
 
 /// The contents of a String token, without its prefix, quotes and escapes.
 std::string unquote(llvm::StringRef spelling);

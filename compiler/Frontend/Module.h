@@ -44,12 +44,13 @@ struct Capture {
 class Module {
 public:
   /// Reads the decorated functions, imports and assignments of a file, and
-  /// steps over the rest.
+  /// steps over the rest. It fails for a kernel only if there is no other.
   static llvm::Expected<std::shared_ptr<const Module>>
   parse(std::string name, llvm::StringRef text);
 
   /// Reads one `def` cut from a file at `firstLine`, whose outside names the
-  /// caller has resolved.
+  /// caller has resolved. The capture "eps=" is the value of that parameter's
+  /// default. For a tuple, "shape=[]" is its length and "shape=[0]" an item.
   static llvm::Expected<FunctionRef>
   define(std::string file, int firstLine, llvm::StringRef text, bool isRowwise,
          std::vector<Capture> captures,
@@ -59,7 +60,17 @@ public:
   Module(const Module &) = delete;
   Module &operator=(const Module &) = delete;
 
-  /// The kernels that the file's names end up bound to, in source order.
+  /// A name that the file leaves bound to a kernel, or may.
+  struct Export {
+    std::string name;
+    /// Null if it is refused, for the reason in `problem`.
+    const Function *function = nullptr;
+    std::string problem;
+  };
+
+  /// In source order.
+  llvm::ArrayRef<Export> getExports() const { return exports; }
+  /// Those that are not refused.
   std::vector<const Function *> getKernels() const;
 
   struct Binding {
@@ -74,11 +85,15 @@ public:
   std::vector<llvm::StringRef> getNames() const;
 
 private:
-  friend class ModuleParser;
+  friend class DefinitionParser;
+  friend class TopLevelNames;
+
+  std::optional<Expr> findDefault(const std::string &name, SourceLoc loc) const;
 
   SourceFile source;
   std::deque<Function> functions;
   std::map<std::string, std::vector<Binding>> bindings;
+  std::vector<Export> exports;
 };
 
 } // namespace normc::frontend

@@ -5,6 +5,8 @@
 
 #include "compiler/Error.h"
 
+#include "llvm/ADT/STLExtras.h"
+
 #include <memory>
 #include <optional>
 #include <vector>
@@ -19,6 +21,10 @@ public:
 
   llvm::StringRef getName() const { return name; }
   llvm::StringRef getText() const { return text; }
+  /// Replaces as many bytes as `bytes` has.
+  void overwrite(size_t offset, llvm::StringRef bytes) {
+    llvm::copy(bytes, text.data() + offset);
+  }
   int lineOf(size_t offset) const;
   /// Counts characters, from 1.
   int columnOf(size_t offset) const;

@@ -24,7 +24,8 @@ normc_kernel *unwrapKernel(nb::handle handle) {
   return static_cast<normc_kernel *>(kernel);
 }
 
-/// Frees `module`, and returns the handles of its kernels by name.
+/// Frees `module`, and returns the handles of its kernels by name. One that is
+/// refused has the message in place of a handle.
 static nb::dict takeKernels(normc_module *module) {
   std::unique_ptr<normc_module, decltype(&normc_module_free)> owner(
       module, normc_module_free);
@@ -32,8 +33,18 @@ static nb::dict takeKernels(normc_module *module) {
   for (size_t i = 0, e = normc_module_kernel_count(module); i < e; ++i) {
     const char *name = normc_module_kernel_name(module, i);
     normc_kernel *kernel = nullptr;
-    check(normc_module_get_kernel(module, name, &kernel));
-    handles[name] = wrapKernel(kernel);
+    normc_error *error = normc_module_get_kernel(module, name, &kernel);
+    // The name of a refused one may be in any encoding.
+    nb::object key = own(PyUnicode_FromFormat("%s", name));
+    if (error && normc_error_get_kind(error) == NORMC_ERROR_SOURCE) {
+      PyObject *message =
+          PyUnicode_FromFormat("%s", normc_error_message(error));
+      normc_error_free(error);
+      handles[key] = own(message);
+      continue;
+    }
+    check(error);
+    handles[key] = wrapKernel(kernel);
   }
   return handles;
 }

@@ -9,8 +9,9 @@ import inspect
 import math
 import os
 import sys
-from collections.abc import Iterable
-from functools import cache, cached_property
+import weakref
+from collections.abc import Container, Iterable, Iterator
+from functools import cached_property
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -33,6 +34,7 @@ class Decorated:
         self.rowwise = rowwise
         self._file = read_file(function)
         self._latest: tuple[object, Parsed] | None = None
+        self._helpers: list[object] = []
 
     @cached_property
     def source(self) -> Source:
@@ -50,19 +52,20 @@ class Decorated:
         watches = list(resolution.watches.values())
         return Resolved(defined.handle, self.defaults, watches, defined.fingerprint)
 
-    def define(self, captures: "_Captures") -> Parsed:
+    def define(self, captures: "_Captures", defaults: "_Captures") -> Parsed:
+        self._helpers = captures.resolvers + defaults.resolvers
         # A name rebound to an equal value must not cost the variants compiled so far.
-        key, latest = captures.key(), self._latest
+        key, latest = (captures.key(), defaults.key()), self._latest
         if latest is None or latest[0] != key:
             handle = _native.define(
                 self.source.text,
                 os.fsencode(self.source.file),
                 self.source.first_line,
                 self.rowwise,
-                captures.constants,
-                captures.helpers,
-                captures.symbols,
-                captures.unusable,
+                captures.constants | defaults.constants,
+                captures.helpers | defaults.helpers,
+                captures.symbols | defaults.symbols,
+                captures.unusable | defaults.unusable,
                 self.unspecialised,
             )
             fingerprint = digest(
@@ -76,9 +79,15 @@ class Decorated:
         return latest[1]
 
 
-@cache
+_converted: "weakref.WeakValueDictionary[object, Decorated]" = weakref.WeakValueDictionary()
+"""By the id of a function, since its globals may lead back to the value."""
+
+
 def _decorate_once(function: FunctionType, unspecialised: tuple[str | int, ...]) -> Decorated:
-    return Decorated(function, False, unspecialised)
+    key = id(function), unspecialised
+    return _converted.get(key) or _converted.setdefault(
+        key, Decorated(function, False, unspecialised)
+    )
 
 
 def decorated_from_triton(value: Any) -> Decorated | None:
@@ -97,11 +106,18 @@ class _Captures:
     fingerprints: dict[str, str] = dataclasses.field(default_factory=dict)
     symbols: dict[str, str] = dataclasses.field(default_factory=dict)
     unusable: dict[str, str] = dataclasses.field(default_factory=dict)
+    resolvers: list[object] = dataclasses.field(default_factory=list)
+    """Of the helpers. While they are kept, the helpers keep their handles."""
 
     def key(self) -> object:
         # The reprs tell apart 1, 1.0 and True, and 0.0 and -0.0, which compare equal.
         constants = {name: (value, repr(value)) for name, value in self.constants.items()}
         return constants, self.helpers, self.symbols, self.unusable
+
+    def select(self, parameters: Container[str]) -> dict[str, object]:
+        """Returns what these parameters' defaults are, for a fingerprint."""
+        meanings = self.constants | self.fingerprints | self.symbols
+        return {name: v for name, v in meanings.items() if name.partition("=")[0] in parameters}
 
 
 class _Resolution:
@@ -110,6 +126,7 @@ class _Resolution:
     def __init__(self) -> None:
         self.watches: dict[tuple[Place, int, str], Watch] = {}
         self._defined: dict[Decorated, Parsed | None] = {}
+        self._computed_defaults: dict[object, dict[str, object]] = {}
 
     def define(self, decorated: Decorated) -> Parsed | None:
         """Returns None for a function whose own definition is under way."""
@@ -118,7 +135,12 @@ class _Resolution:
             captures = _Captures()
             for name, value in self._read_names(decorated).items():
                 self._capture(captures, name, value)
-            self._defined[decorated] = decorated.define(captures)
+            defaults = _Captures()
+            for parameter, default in decorated.defaults.items():
+                for name, value in _flatten(f"{parameter}=", default):
+                    self._capture(defaults, name, value)
+            self._computed_defaults[decorated] = defaults.select(decorated.source.computed_defaults)
+            self._defined[decorated] = decorated.define(captures, defaults)
         return self._defined[decorated]
 
     def _read_names(self, decorated: Decorated) -> dict[str, object]:
@@ -149,11 +171,27 @@ class _Resolution:
                 captures.unusable[name] = "a recursive function"
             else:
                 captures.helpers[name] = helper.handle
-                captures.fingerprints[name] = helper.fingerprint
+                captures.resolvers.append(resolver)
+                # A kernel's own defaults are arguments, but a helper's are compiled in.
+                computed = isinstance(resolver, Decorated) and self._computed_defaults[resolver]
+                captures.fingerprints[name] = (
+                    digest(helper.fingerprint, computed) if computed else helper.fingerprint
+                )
         elif _is_constant(value):
             captures.constants[name] = value
         else:
             captures.unusable[name] = _describe_unusable(value)
+
+
+def _flatten(name: str, default: object) -> Iterator[tuple[str, object]]:
+    """Yields a default's captures. A tuple has its length and its items."""
+    default = _interop.unwrap_constexpr(default)
+    if not isinstance(default, tuple | list):
+        yield name, default
+        return
+    yield f"{name}[]", len(default)
+    for index, item in enumerate(default):
+        yield from _flatten(f"{name}[{index}]", item)
 
 
 def _follow(function: FunctionType, dotted: str, watches: list[Watch]) -> dict[str, object]:

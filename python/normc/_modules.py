@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from normc import _native, _registry
-from normc._errors import ArgumentError
+from normc._errors import ArgumentError, CompileError
 from normc._native import Kernel
 from normc._resolvers import Parsed, digest
 
@@ -13,14 +13,18 @@ from normc._resolvers import Parsed, digest
 class Module:
     """The kernels of one source text or artifact, as attributes."""
 
-    # The name has a slot, which leaves the dictionary to the kernels.
-    __slots__ = ("__dict__", "__name")
+    # The slots leave the dictionary to the kernels.
+    __slots__ = ("__dict__", "__name", "__refusals")
 
     def __init__(self, text: bytes, name: str) -> None:
         self.__name = name
+        self.__refusals: dict[str, str] = {}
         contents = hashlib.sha256(text).hexdigest()
         read = _native.parse_artifact if name.endswith(".normc") else _native.parse
         for kernel_name, handle in read(text, os.fsencode(name)).items():
+            if isinstance(handle, str):
+                self.__refusals[kernel_name] = handle
+                continue
             kernel = Kernel(kernel_name, Parsed(handle, digest(contents, kernel_name)))
             vars(kernel).update(
                 __name__=kernel_name, __qualname__=kernel_name, __doc__=_native.doc(handle).strip()
@@ -31,6 +35,8 @@ class Module:
     def __getattr__(self, name: str) -> Kernel:
         # A module that is being copied has no name yet.
         source = object.__getattribute__(self, "_Module__name")
+        if name in self.__refusals:
+            raise CompileError(self.__refusals[name])
         known = ", ".join(vars(self)) or "none"
         raise AttributeError(f"{source} has no kernel '{name}'; it has {known}")
 

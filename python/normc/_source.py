@@ -1,6 +1,7 @@
 """Finds the text of a Python function, and the outside names that it uses."""
 
 import ast
+import collections
 import dataclasses
 import inspect
 import io
@@ -24,12 +25,24 @@ class Source:
     """The same, for annotations and defaults."""
     default_names: dict[str, str]
     """For each parameter whose default is just a name, that name."""
+    computed_defaults: tuple[str, ...]
+    """The parameters whose defaults follow neither from the text nor from one name's value."""
+
+
+_recent_files: collections.deque[str] = collections.deque()
+"""Those that normc has put in `linecache`, which by itself would keep every file for good."""
+_MAX_RECENT_FILES = 8
 
 
 def read_file(function: FunctionType) -> list[str]:
     """Returns the lines of the function's file as they are now, which an edit will not change."""
-    linecache.checkcache(function.__code__.co_filename)
-    return linecache.getlines(function.__code__.co_filename, function.__globals__)
+    name = function.__code__.co_filename
+    linecache.checkcache(name)
+    if name not in linecache.cache and name not in _recent_files.copy():
+        _recent_files.append(name)
+        if len(_recent_files) > _MAX_RECENT_FILES:
+            linecache.cache.pop(_recent_files.popleft(), None)
+    return linecache.getlines(name, function.__globals__)
 
 
 def read_source(code: CodeType, file: list[str]) -> Source:
@@ -58,13 +71,19 @@ def read_source(code: CodeType, file: list[str]) -> Source:
         *zip(reversed(positional), reversed(arguments.defaults), strict=False),
         *zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True),
     ]
+    body_names = [n for n in _names_in(function.body) if n.partition(".")[0] not in local]
     return Source(
         text=_normalise_names(text),
         file=code.co_filename,
         first_line=first_line,
-        body_names=tuple(n for n in _names_in(function.body) if n.partition(".")[0] not in local),
+        body_names=tuple(body_names),
         signature_names=tuple(_names_in([arguments])),
         default_names={arg.arg: name for arg, node in defaults if (name := _dotted_name(node))},
+        computed_defaults=tuple(
+            arg.arg
+            for arg, node in defaults
+            if node and _names_in([node]) and _dotted_name(node) in (None, *body_names)
+        ),
     )
 
 

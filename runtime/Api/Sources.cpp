@@ -20,12 +20,15 @@ static void addKernels(normc_module &module, const std::string &name,
                                        " is larger than 16 MiB, the most that "
                                        "normc reads as source");
   auto source = unwrap(frontend::Module::parse(name, text));
-  for (const frontend::Function *function : source->getKernels())
-    if (withHelpers || !function->name.starts_with('_'))
-      module.kernels.push_back({function->name, [source, function] {
-                                  return std::make_unique<JitKernel>(
-                                      frontend::FunctionRef{source, function});
-                                }});
+  for (const frontend::Module::Export &each : source->getExports())
+    if (withHelpers || !each.name.starts_with('_'))
+      module.kernels.push_back(
+          {each.name, [source, &each] {
+             if (!each.function)
+               throw Failure(ErrorKind::Source, each.problem);
+             return std::make_unique<JitKernel>(
+                 frontend::FunctionRef{source, each.function});
+           }});
 }
 
 static normc_module *parseModule(const std::string &name,

@@ -20,10 +20,17 @@ void printKernels(const std::optional<std::string> &path) {
     throw Error("'", *path,
                 "' defines no kernels; mark a function with @normc.rowwise "
                 "or @normc.jit");
-  // Gathered first, so that a mistake in one kernel leaves no partial list.
   std::string list;
   for (const std::string &name : names) {
-    Kernel kernel = module.getKernel(name);
+    std::optional<Kernel> found;
+    try {
+      found = module.getKernel(name);
+    } catch (const SourceError &error) {
+      list += concat(printable(name), "\n    Refused: see the error.\n");
+      std::cerr << error.what() << "\n";
+      continue;
+    }
+    const Kernel &kernel = *found;
     std::string_view doc = trim(normc_kernel_doc(kernel.get()));
     list +=
         concat(printable(normc_kernel_signature(kernel.get())), "\n    ",
