@@ -24,9 +24,11 @@ std::optional<size_t> HostCode::skipBrackets(size_t index) const {
   // So that brackets inside each other take no more than linear time.
   constexpr size_t maxTokens = 64;
   int depth = 0;
-  for (size_t i = index; i < index + maxTokens; ++i)
-    if ((depth += at(i).changeOfDepth()) == 0)
+  for (size_t i = index; i < index + maxTokens; ++i) {
+    depth += at(i).changeOfDepth();
+    if (depth == 0)
       return i + 1;
+  }
   return std::nullopt;
 }
 

@@ -30,10 +30,11 @@ void preload(std::shared_ptr<const ArtifactFile> file) {
   auto &preloads = immortal<Preloads>();
   std::string digest = digestOf(file->serialise());
   std::scoped_lock lock(preloads.mutex);
-  auto [entry, isNew] = preloads.files.try_emplace(digest, std::move(file));
-  if (!isNew)
+  std::shared_ptr<const ArtifactFile> &kept = preloads.files[digest];
+  if (kept)
     return;
-  entry->second->forEachInstance([&](const StoredInstance &instance) {
+  kept = std::move(file);
+  kept->forEachInstance([&](const StoredInstance &instance) {
     for (const StoredVariant &variant : instance.variants)
       preloads.variants[instance.digest].push_back(&variant);
   });

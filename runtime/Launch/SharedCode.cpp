@@ -12,8 +12,9 @@ shareCode(const Place &place, std::string_view name,
   key.add(&place);
   key.addText(name);
   if (!place.gpu)
-    return immortal<WeakMemo<LoadedKernel>>().get(key.str(), load);
-  return {SharedCode(), &immortal<Memo<LoadedKernel>>().get(key.str(), load)};
+    return immortal<WeakMemo<LoadedKernel>>().get(key.str(), std::cref(load));
+  return {SharedCode(),
+          &immortal<Memo<LoadedKernel>>().get(key.str(), std::cref(load))};
 }
 
 } // namespace normc

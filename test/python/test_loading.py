@@ -100,7 +100,7 @@ REFUSED = {
     "a list in a function": f"def f(): T[0] = 2  #!\nT = [1]\nf()\nA = T[0]\n{K}",
     "an f-string": f"B = 1\nA = f'{{B}}'  #!\n{kernel('k', 'x * (A == str(1))')}",
     "an attribute of a module": f"import math as m\nm.inf = math.inf  #!\nA = math.inf\n{K}",
-    "a default in a loop": f"A = 1\nfor _ in 1, 2:\n @normc.rowwise\n"
+    "a default in a loop": "A = 1\nfor _ in 1, 2:\n @normc.rowwise\n"
     " def k(x, a=A): return x * a  #!\n A = 2",
     "a ligature": "fi = 1\n\ufb01 = 2  #!\nA = fi\n" + K,
     "a mix of tabs": "@normc.rowwise\ndef k(x):\n\tif False:\n\t\tx = -x\n        return x  #!",
