@@ -66,13 +66,28 @@ normc_error *normc_describe_results(normc_kernel *kernel,
   });
 }
 
+static void noteStores(const BoundCall &bound, uint8_t *stored) {
+  for (size_t i = 0; i < bound.getSignature().parameters.size(); ++i)
+    stored[i] = bound.isStored(i);
+}
+
 normc_error *normc_stored_parameters(normc_kernel *kernel,
                                      const normc_call *call, uint8_t *stored) {
   return guard([&] {
     BoundCall bound(fromHandle(kernel), checkCall(call),
                     BoundCall::Purpose::Inspect);
-    for (size_t i = 0; i < normc_kernel_parameter_count(kernel); ++i)
-      stored[i] = bound.isStored(i);
+    noteStores(bound, stored);
+  });
+}
+
+normc_error *normc_launch_noting_stores(normc_kernel *kernel,
+                                        const normc_call *call,
+                                        uint8_t *stored) {
+  return guard([&] {
+    BoundCall bound(fromHandle(kernel), checkCall(call),
+                    BoundCall::Purpose::Launch);
+    noteStores(bound, stored);
+    bound.launch();
   });
 }
 

@@ -69,6 +69,11 @@ normc_describe_results(normc_kernel *kernel, const normc_derivative *derivative,
 NORMC_API normc_error *normc_stored_parameters(normc_kernel *kernel,
                                                const normc_call *call,
                                                uint8_t *stored);
+/* Launches a pointer-level kernel, and sets `stored` likewise at no cost of a
+ * second binding. It is left alone if the call is refused. */
+NORMC_API normc_error *normc_launch_noting_stores(normc_kernel *kernel,
+                                                  const normc_call *call,
+                                                  uint8_t *stored);
 
 /* What a framework needs to call a derivative's backward with only the tensors
  * that it reads. */
