@@ -27,6 +27,11 @@ void refuseTangents(nb::handle kernelName, std::span<const Tensor> tensors) {
   torch.glue.attr("refuse_tangents")(kernelName, objects);
 }
 
+void markWritten(const Tensor &tensor) {
+  if (tensor.isTorch())
+    getTorch().incrementVersions(nb::make_tuple(tensor.getObject()));
+}
+
 /// What `normc._autograd.RowFunction.forward` takes as `launched`.
 static nb::tuple describeLaunch(const Backward &backward,
                                 std::span<const Tensor> inputs,

@@ -15,6 +15,9 @@ bool requiresGrad(const Tensor &tensor);
 /// Throws if a tensor has a forward-mode tangent, which a launch would drop.
 void refuseTangents(nb::handle kernelName, std::span<const Tensor> tensors);
 
+/// Tells autograd that `tensor` has been overwritten, in case it has saved it.
+void markWritten(const Tensor &tensor);
+
 /// Launches the forward of the derivative, and returns the function's results
 /// with a `grad_fn`. `backwardSchedule` is a schedule's text, or null.
 nb::object launchRecorded(const Definition &definition, const normc_call &call,

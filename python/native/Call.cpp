@@ -1,5 +1,6 @@
 #include "python/native/Call.h"
 
+#include "normc/tooling.h"
 #include "python/native/Autograd.h"
 #include "python/native/Errors.h"
 #include "python/native/Gil.h"
@@ -116,6 +117,8 @@ bool Call::bindOption(nb::handle keyword, nb::handle value) {
              definition->isRowwise()) {
     if (!value.is_none())
       backwardScheduleText = getScheduleText(value);
+  } else if (isKeyword(keyword, names.offsets) && !definition->isRowwise()) {
+    offsets = value;
   } else {
     return !definition->isRowwise() && isTritonOption(keyword);
   }
@@ -231,24 +234,64 @@ nb::object Call::launchUnrecorded(const normc_derivative *derivative) {
   else
     launchAllocating(definition->getKernel(), call, results);
 
-  // Autograd must learn that a tensor which it saved has been overwritten.
-  for (const Tensor &output : getOutputs())
-    if (output.isTorch())
-      getTorch().incrementVersion(output.getObject());
+  std::ranges::for_each(getOutputs(), markWritten);
   issueWarnings();
   return results.pack();
 }
 
-void Call::launchGrid(std::span<const int64_t> grid) {
+void Call::requirePointerLevel() const {
   if (definition->isRowwise())
     raiseArgumentError("%U is a row function; call it without a grid",
                        definition->getName());
+}
+
+std::vector<bool> Call::findStored() const {
+  requirePointerLevel();
+  std::vector<uint8_t> byParameter(values.size());
+  check(normc_stored_parameters(definition->getKernel(), &call,
+                                byParameter.data()));
+  std::vector<bool> stored;
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (!holdsTensor(values[i]))
+      continue;
+    if (byParameter[i])
+      tensors[stored.size()].requireWritable();
+    stored.push_back(byParameter[i] != 0);
+  }
+  return stored;
+}
+
+void Call::moveInputs() {
+  for (size_t i = 0; i < inputCount; ++i)
+    tensors[i].moveBy(nb::cast<int64_t>(offsets[i]));
+}
+
+void Call::launchGrid(std::span<const int64_t> grid) {
+  requirePointerLevel();
+  refuseTangents(definition->getName(), tensors);
+  // The library refuses a store to a read-only tensor itself.
+  if (std::ranges::any_of(tensors, &Tensor::mayBeImmutable))
+    findStored();
+  if (offsets.is_valid())
+    moveInputs();
   call.grid = grid.data();
   call.grid_rank = grid.size();
+  std::pmr::vector<uint8_t> stored(values.size(), &memory);
   normc_error *error = nullptr;
   {
     ReleasedGil gil;
-    error = normc_launch(definition->getKernel(), &call);
+    error = normc_launch_noting_stores(definition->getKernel(), &call,
+                                       stored.data());
+  }
+  // The simulator may have stored before it met a fault.
+  bool hasRun = (!error || normc_error_get_kind(error) == NORMC_ERROR_FAULT) &&
+                std::ranges::count(grid, 0) == 0;
+  auto input = tensors.begin();
+  // A trial of `autotune` leaves the tensors as they were.
+  for (size_t i = 0; hasRun && !offsets.is_valid() && i < values.size(); ++i) {
+    if (stored[i])
+      markWritten(*input);
+    input += holdsTensor(values[i]);
   }
   check(error);
   issueWarnings();

@@ -56,6 +56,9 @@ public:
   nb::object launchUnrecorded(const normc_derivative *derivative = nullptr);
   /// Launches a pointer-level kernel.
   void launchGrid(std::span<const int64_t> grid);
+  /// For each of its inputs, whether a pointer-level kernel would store to it.
+  /// Throws if such a one may not be written.
+  std::vector<bool> findStored() const;
 
 private:
   void bind(Arguments arguments);
@@ -65,6 +68,8 @@ private:
   normc_value convertArgument(nb::handle object, const char *name);
   void noticeTracing();
   bool needsGradient() const;
+  void requirePointerLevel() const;
+  void moveInputs();
 
   std::span<const Tensor> getOutputs() const {
     return std::span(tensors).subspan(inputCount);
@@ -86,6 +91,8 @@ private:
   std::pmr::vector<Tensor> tensors{&memory};
   size_t inputCount = 0;
   nb::handle out;
+  /// From a trial of `autotune`: how far off each input's copy lies.
+  nb::handle offsets;
   nb::object scheduleText, backwardScheduleText;
   normc_call call{.size = sizeof(normc_call)};
 };

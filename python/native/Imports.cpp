@@ -18,8 +18,9 @@ Names::Names()
     : out(intern("out")), schedule(intern("schedule")),
       backwardSchedule(intern("_backward_schedule")),
       numWarps(intern("num_warps")), fpFusion(intern("enable_fp_fusion")),
-      launchPdl(intern("launch_pdl")), device(intern("device")),
-      dlpack(intern("__dlpack__")), dtype(intern("dtype")),
+      launchPdl(intern("launch_pdl")), offsets(intern("_offsets")),
+      device(intern("device")), dlpack(intern("__dlpack__")),
+      dtype(intern("dtype")), isNative(intern("isnative")),
       isNeg(intern("is_neg")), requiresGrad(intern("requires_grad")),
       storageOffset(intern("storage_offset")), text(intern("_text")),
       type(intern("type")) {}
@@ -50,8 +51,7 @@ Torch::Torch()
   isGradEnabled = torch.attr("is_grad_enabled");
   isTracing = torch.attr("_C").attr("_is_tracing");
   isTransforming = torch.attr("_C").attr("_are_functorch_transforms_active");
-  incrementVersion =
-      nb::module_::import_("torch.autograd.graph").attr("increment_version");
+  incrementVersions = torch.attr("_C").attr("_increment_version");
 }
 
 const Names &getNames() { return getOnce<Names>(); }

@@ -23,9 +23,10 @@ inline nb::object own(PyObject *result) {
 /// Interned strings, which compare by address.
 struct Names {
   Names();
-  nb::object out, schedule, backwardSchedule, numWarps, fpFusion, launchPdl;
-  nb::object device, dlpack, dtype, isNeg, requiresGrad, storageOffset, text,
-      type;
+  nb::object out, schedule, backwardSchedule, numWarps, fpFusion, launchPdl,
+      offsets;
+  nb::object device, dlpack, dtype, isNative, isNeg, requiresGrad,
+      storageOffset, text, type;
 };
 const Names &getNames();
 
@@ -47,7 +48,9 @@ struct Torch {
   nb::object glue;
   /// `normc._autograd.record`.
   nb::object record;
-  nb::object empty, emptyLike, incrementVersion, isGradEnabled, isTracing;
+  nb::object empty, emptyLike, isGradEnabled, isTracing;
+  /// Takes a sequence of tensors.
+  nb::object incrementVersions;
   /// From `find_direct_allocators`, and what tells the current GPU. Any may be
   /// None.
   nb::object emptyOnHost, emptyOnGpu, getCurrentGpu;

@@ -169,7 +169,7 @@ static PyObject *represent(PyObject *object) {
   return PyUnicode_FromFormat("<normc kernel %U>", asKernel(object).name);
 }
 
-static PyObject *listParameters(PyObject *object, void *) {
+static PyObject *listParameters(PyObject *, PyObject *object) {
   return catchExceptions([&] {
     nb::list names;
     std::shared_ptr<const Definition> definition = getDefinition(object);
@@ -180,10 +180,10 @@ static PyObject *listParameters(PyObject *object, void *) {
 }
 
 /// A guard of torch.compile reads this at every call.
-static PyObject *getKey(PyObject *object, void *) {
+static PyObject *getKey(PyObject *, PyObject *object) {
   return catchExceptions([&] {
-    KernelObject &self = asKernel(object);
     getDefinition(object);
+    KernelObject &self = asKernel(object);
     if (!self.key) {
       nb::object key =
           nb::module_::import_("normc._registry")
@@ -194,13 +194,23 @@ static PyObject *getKey(PyObject *object, void *) {
   });
 }
 
+static void setTypeAttribute(const char *name, nb::handle value) {
+  if (PyDict_SetItemString(kernelType->tp_dict, name, value.ptr()) != 0)
+    throw nb::python_error();
+  PyType_Modified(kernelType);
+}
+
 /// Dynamo traces what it finds under `__call__`. Python itself goes by the
 /// type's slots, which a change to its dictionary leaves alone.
 static void showCallAs(nb::handle function) {
-  if (PyDict_SetItemString(kernelType->tp_dict, "__call__", function.ptr()) !=
-      0)
-    throw nb::python_error();
-  PyType_Modified(kernelType);
+  setTypeAttribute("__call__", function);
+}
+
+/// In pybind11's form, the only one that PyTorch 2.6's Dynamo can read.
+static void addProperty(PyMethodDef &getter) {
+  nb::object function = own(PyCFunction_New(&getter, nullptr));
+  nb::object method = own(PyInstanceMethod_New(function.ptr()));
+  setTypeAttribute(getter.ml_name, nb::handle(&PyProperty_Type)(method));
 }
 
 /// Like a function, a kernel is pickled by name and is its own copy.
@@ -223,10 +233,9 @@ void bindKernel(nb::module_ &module) {
        {"_resolver", T_OBJECT_EX, offsetof(KernelObject, resolver), READONLY},
        {}});
   static auto properties = std::to_array<PyGetSetDef>(
-      {{"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict},
-       {"arg_names", listParameters},
-       {"_key", getKey},
-       {}});
+      {{"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict}, {}});
+  static auto getters = std::to_array<PyMethodDef>(
+      {{"arg_names", listParameters, METH_O}, {"_key", getKey, METH_O}});
   static auto methods =
       std::to_array<PyMethodDef>({{"__reduce__", reduce, METH_NOARGS}, {}});
   std::array slots{slot(Py_tp_new, create),
@@ -247,6 +256,8 @@ void bindKernel(nb::module_ &module) {
   nb::object type = own(PyType_FromSpec(&spec));
   module.attr("Kernel") = type;
   kernelType = reinterpret_cast<PyTypeObject *>(type.release().ptr());
+  for (PyMethodDef &getter : getters)
+    addProperty(getter);
   module.def("show_call_as", showCallAs);
 }
 

@@ -7,6 +7,7 @@
 #include "python/native/Kernel.h"
 #include "python/native/Scalars.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace normc::python {
@@ -116,6 +117,42 @@ static nb::tuple prepareBackward(nb::handle kernel, const nb::tuple &values,
   return nb::make_tuple(std::move(backward), saved);
 }
 
+/// The address of a tensor's first byte, and of the one after its last.
+static std::pair<int64_t, int64_t> findBounds(const Tensor &tensor) {
+  const DLTensor &view = tensor.getView();
+  auto address = static_cast<int64_t>(reinterpret_cast<uint64_t>(view.data) +
+                                      view.byte_offset);
+  if (std::ranges::count(tensor.getShape(), 0) > 0)
+    return {address, address};
+  int64_t below = 0, above = 1, count = 1;
+  for (int axis = view.ndim; axis-- > 0;) {
+    int64_t reach =
+        (view.strides ? view.strides[axis] : count) * (view.shape[axis] - 1);
+    (reach < 0 ? below : above) += reach;
+    count *= view.shape[axis];
+  }
+  int64_t size = view.dtype.bits / 8;
+  return {address + below * size, address + above * size};
+}
+
+static nb::list findSpans(nb::handle kernel, const nb::tuple &values,
+                          const nb::tuple &keywords) {
+  Call call(getDefinition(kernel), toArguments(values, keywords));
+  // This also refuses a shape whose bounds would overflow.
+  std::vector<bool> stored = call.findStored();
+  nb::list spans;
+  for (const Tensor &tensor : call.getInputs()) {
+    auto [begin, end] = findBounds(tensor);
+    DLDeviceType device = tensor.getView().device.device_type;
+    bool isOnHost =
+        device == kDLCPU || device == kDLCUDAHost || device == kDLROCMHost;
+    bool isStored = stored[spans.size()];
+    spans.append(
+        nb::make_tuple(tensor.getObject(), begin, end, isStored, isOnHost));
+  }
+  return spans;
+}
+
 static nb::list listConstexprs(nb::handle kernel) {
   std::shared_ptr<const Definition> definition = getDefinition(kernel);
   nb::list indices;
@@ -139,6 +176,7 @@ void bindOperators(nb::module_ &module) {
   module.def("carries_gradient", carriesGradient);
   module.def("constexprs", listConstexprs);
   module.def("describe", describe);
+  module.def("find_spans", findSpans);
   module.def("launch", launch);
   module.def("prepare_backward", prepareBackward);
 }

@@ -16,8 +16,7 @@ Results::Results(nb::handle out, std::span<const Tensor> given,
   if (!out.is_valid())
     return;
   for (const Tensor &tensor : given)
-    if (tensor.isReadOnly())
-      raiseArgumentError("'out' is read-only");
+    tensor.requireWritable();
 
   inTuple = PyTuple_Check(out.ptr());
   if (inTuple)

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <optional>
 #include <utility>
-#include <vector>
 
 namespace normc::python {
 
@@ -43,7 +42,7 @@ void Tensor::open(void *stream) {
     if (type.table)
       openByTable();
     else if (type.library == Library::Torch)
-      openCapsule(getTorch().glue.attr("export")(object));
+      openTorch();
     else if (type.library == Library::NumPy)
       openNumPy();
     else
@@ -73,31 +72,66 @@ void Tensor::openByTable() {
   adopt(*tensor);
 }
 
+/// For a PyTorch that has no exchange table, and no read-only tensors either.
+void Tensor::openTorch() {
+  std::optional<DType> dtype = convertDType(object.attr(getNames().dtype));
+  bool asBytes = dtype && isFloat8(*dtype);
+  openCapsule(getTorch().glue.attr("export")(object, asBytes));
+  access = Access::Writable;
+  if (asBytes)
+    view.dtype = toDLPack(*dtype);
+}
+
+/// By the buffer protocol. NumPy's DLPack has no dtype of another package and,
+/// before NumPy 2.1, no read-only array.
 void Tensor::openNumPy() {
-  nb::object scalarType = object.attr(getNames().dtype).attr(getNames().type);
-  std::optional<DType> dtype = convertDType(scalarType);
-  if (!dtype)
-    raiseDTypeError();
-  // NumPy refuses to export a dtype that another package has defined.
-  nb::object bits = dtype == DType::BFloat16 ? object.attr("view")("uint16")
-                    : isFloat8(*dtype)       ? object.attr("view")("uint8")
-                                             : object;
-  openCapsule(callDLPack(bits, nullptr));
-  view.dtype = toDLPack(*dtype);
+  nb::object dtype = object.attr(getNames().dtype);
+  view.dtype = toDLPack(readDType(dtype.attr(getNames().type)));
+  if (!dtype.attr(getNames().isNative).is(Py_True))
+    raiseArgumentError("'%s' does not have this machine's byte order", name);
+
+  Py_buffer buffer;
+  if (PyObject_GetBuffer(object.ptr(), &buffer, PyBUF_STRIDES) != 0)
+    throw nb::python_error();
+  // The memory lives as long as the array.
+  std::unique_ptr<Py_buffer, decltype(&PyBuffer_Release)> owner(
+      &buffer, PyBuffer_Release);
+  access = buffer.readonly ? Access::ReadOnly : Access::Writable;
+  view.data = buffer.buf;
+  view.ndim = buffer.ndim;
+  view.shape = keepExtents(2 * static_cast<size_t>(view.ndim));
+  view.strides = view.shape + view.ndim;
+  for (int axis = 0; axis < view.ndim; ++axis) {
+    if (buffer.shape[axis] > 1 && buffer.strides[axis] % buffer.itemsize != 0)
+      raiseArgumentError("the strides of '%s' are not multiples of its element "
+                         "size; copy it first",
+                         name);
+    view.shape[axis] = buffer.shape[axis];
+    view.strides[axis] = buffer.strides[axis] / buffer.itemsize;
+  }
 }
 
 void Tensor::openStandIn() {
-  std::optional<DType> dtype = convertDType(object.attr(getNames().dtype));
-  if (!dtype)
-    raiseDTypeError();
-  std::vector<int64_t> shape;
-  for (nb::handle extent : object.attr("shape"))
-    shape.push_back(nb::cast<int64_t>(extent));
-  nb::bytearray extents(shape.data(), shape.size() * sizeof(int64_t));
+  view.dtype = toDLPack(readDType(object.attr(getNames().dtype)));
+  nb::tuple shape(object.attr("shape"));
   view.ndim = static_cast<int32_t>(shape.size());
-  view.shape = static_cast<int64_t *>(extents.data());
-  view.dtype = toDLPack(*dtype);
-  capsule = std::move(extents);
+  view.shape = keepExtents(shape.size());
+  for (int axis = 0; axis < view.ndim; ++axis)
+    view.shape[axis] = nb::cast<int64_t>(shape[axis]);
+}
+
+DType Tensor::readDType(nb::handle dtype) const {
+  std::optional<DType> known = convertDType(dtype);
+  if (!known)
+    raiseDTypeError();
+  return *known;
+}
+
+/// Room for `view` to point to, which stays in place if this object moves.
+int64_t *Tensor::keepExtents(size_t count) {
+  nb::bytearray extents(nullptr, count * sizeof(int64_t));
+  capsule = extents;
+  return static_cast<int64_t *>(extents.data());
 }
 
 void Tensor::openCapsule(nb::object exported) {
@@ -110,6 +144,7 @@ void Tensor::openCapsule(nb::object exported) {
     view = static_cast<DLManagedTensor *>(
                PyCapsule_GetPointer(capsule.ptr(), "dltensor"))
                ->dl_tensor;
+    access = Access::Unknown;
   } else {
     raiseArgumentError("__dlpack__ of '%s' returned no DLPack capsule", name);
   }
@@ -121,8 +156,22 @@ void Tensor::adopt(const DLManagedTensorVersioned &tensor) {
                        tensor.version.major, DLPACK_MAJOR_VERSION);
   view = tensor.dl_tensor;
   // A store to a copy would be lost.
-  readOnly = (tensor.flags & (DLPACK_FLAG_BITMASK_READ_ONLY |
-                              DLPACK_FLAG_BITMASK_IS_COPIED)) != 0;
+  if (tensor.flags &
+      (DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED))
+    access = Access::ReadOnly;
+}
+
+void Tensor::requireWritable() const {
+  if (access == Access::ReadOnly)
+    raiseArgumentError("'%s' is read-only", name);
+  if (access == Access::Unknown)
+    raiseArgumentError("'%s' counts as read-only: %s exports DLPack with no "
+                       "version, which cannot say whether it is writable",
+                       name, Py_TYPE(object.ptr())->tp_name);
+}
+
+void Tensor::moveBy(int64_t offset) {
+  view.byte_offset += static_cast<uint64_t>(offset);
 }
 
 /// PyTorch adds a view's offset to the null pointer of a storage that was

@@ -48,10 +48,19 @@ public:
   std::span<const int64_t> getShape() const {
     return {view.shape, static_cast<size_t>(view.ndim)};
   }
-  bool isReadOnly() const { return readOnly; }
+  bool isReadOnly() const { return access == Access::ReadOnly; }
+  /// Throws unless its library has said that it may be written.
+  void requireWritable() const;
+  /// Whether its library cannot say.
+  bool mayBeImmutable() const { return access == Access::Unknown; }
   bool isContiguous() const;
 
+  /// Makes the view that of a copy, which lies `offset` bytes further on.
+  void moveBy(int64_t offset);
+
 private:
+  enum class Access : uint8_t { Writable, ReadOnly, Unknown };
+
   struct Deleter {
     void operator()(DLManagedTensorVersioned *tensor) const {
       if (tensor->deleter)
@@ -65,8 +74,11 @@ private:
   void *getCurrentStream() const;
 
   void openByTable();
+  void openTorch();
   void openNumPy();
   void openStandIn();
+  DType readDType(nb::handle dtype) const;
+  int64_t *keepExtents(size_t count);
   void openCapsule(nb::object exported);
   void adopt(const DLManagedTensorVersioned &tensor);
   bool hasMemory() const;
@@ -78,7 +90,7 @@ private:
   TensorType type;
   const char *name;
   DLTensor view{.device = {kDLCPU, 0}};
-  bool readOnly = false;
+  Access access = Access::Writable;
   /// At most one of these two owns what `view` points to.
   nb::object capsule;
   std::unique_ptr<DLManagedTensorVersioned, Deleter> managed;

@@ -1,5 +1,6 @@
 """Picks the fastest of a kernel's configurations, and remembers it in the disk cache."""
 
+import contextlib
 import dataclasses
 import functools
 import threading
@@ -8,8 +9,9 @@ from typing import Any
 
 from normc import _native, _timing
 from normc._errors import ArgumentError, CompileError, DeviceError
-from normc._interop import describe, list_names
+from normc._interop import describe, library_of, list_names
 from normc._resolvers import digest
+from normc._shadows import NoShadow, Shadows
 from normc._wrappers import Arguments, Launchable, Wrapper
 
 # What makes one configuration drop out, and leaves the others in.
@@ -64,7 +66,7 @@ class Autotuner(Wrapper):
         self._pre_hook, self._post_hook = pre_hook, post_hook
         self._lock = threading.RLock()
 
-    def _launch(self, grid: Any, /, *args: Any, **kwargs: Any) -> None:
+    def _complete(self, grid: Any, args: tuple[Any, ...], kwargs: Arguments) -> Arguments:
         named = self._name(args, kwargs)
         tensors = [value for value in named.values() if hasattr(value, "__dlpack__")]
         device = getattr(tensors[0], "device", None) if tensors else None
@@ -76,9 +78,11 @@ class Autotuner(Wrapper):
             with self._lock:
                 config = self.cache.get(key) or self._choose(key, grid, args, kwargs)
         self.best_config = config
-        self._run(config, grid, args, kwargs)
+        return self._configure(config, grid, args, kwargs)
 
-    def _run(self, config: Config, grid: Any, args: tuple[Any, ...], kwargs: Arguments) -> None:
+    def _configure(
+        self, config: Config, grid: Any, args: tuple[Any, ...], kwargs: Arguments
+    ) -> Arguments:
         options = config.all_kwargs()
         if not kwargs.keys().isdisjoint(config.kwargs):
             twice = ", ".join(sorted(kwargs.keys() & config.kwargs.keys()))
@@ -86,7 +90,7 @@ class Autotuner(Wrapper):
         options.update(kwargs)
         if config.pre_hook:
             config.pre_hook(self._name(args, options))
-        self.fn[grid](*args, **options)
+        return self._complete_inside(grid, args, options)
 
     def _choose(
         self, key: tuple[Any, ...], grid: Any, args: tuple[Any, ...], kwargs: Arguments
@@ -100,29 +104,37 @@ class Autotuner(Wrapper):
 
         clock = _timing.clock_for(key[0])
         entry = self._digest(clock.name, key[1:], configs)
-        named = self._name(args, kwargs)
-        if (stored := _native.read_cache(entry)).isdecimal() and int(stored) < len(configs):
-            # So that a first launch does the same, whatever the cache holds.
-            if clock.can_time():
-                self._prepare(named | configs[int(stored)].all_kwargs(), reset_only=True)
-            return self.cache.setdefault(key, configs[int(stored)])
-        if not clock.can_time():
-            return configs[0]
+        stored = _native.read_cache(entry)
+        best = int(stored) if stored.isdecimal() and int(stored) < len(configs) else None
+        if clock.is_capturing():  # The graph would replay a reset too.
+            return configs[0] if best is None else self.cache.setdefault(key, configs[best])
+        if best is None and clock.can_time():
+            with contextlib.suppress(NoShadow):
+                best = self._find_fastest(clock, configs, grid, args, kwargs)
+                _native.write_cache(entry, str(best))
+        config = configs[best or 0]
+        # A first launch does the same, whether or not it has timed anything.
+        self._prepare(self._name(args, config.all_kwargs() | kwargs), reset_only=True)
+        return self.cache.setdefault(key, config)
 
+    def _find_fastest(
+        self,
+        clock: _timing.Clock,
+        configs: Sequence[Config],
+        grid: Any,
+        args: tuple[Any, ...],
+        kwargs: Arguments,
+    ) -> int:
         times, errors = {}, []
         for index, config in enumerate(configs):
-            launch = functools.partial(self._run, config, grid, args, kwargs)
-            trial = functools.partial(self._try, named | config.all_kwargs(), launch)
             try:
+                trial = functools.partial(self._try, config, grid, args, kwargs)
                 times[index] = clock.measure(trial)
             except _CANNOT_RUN as error:
                 errors.append(error)
         if not times:
             raise errors[0]
-        best = min(times, key=times.__getitem__)
-        _native.write_cache(entry, str(best))
-        self._prepare(named | configs[best].all_kwargs(), reset_only=True)
-        return self.cache.setdefault(key, configs[best])
+        return min(times, key=times.__getitem__)
 
     def _prune(self, args: tuple[Any, ...], kwargs: Arguments) -> list[Config]:
         configs, positional = self.configs, self._name(args, {})
@@ -148,24 +160,48 @@ class Autotuner(Wrapper):
             return
         for name in self._reset:
             if named.get(name) is not None:
-                _timing.overwrite(named[name], 0)
+                _fill_with_zeros(named[name], name)
 
-    def _try(self, named: Arguments, launch: Callable[[], None], timed: _timing.Timed) -> None:
-        """Launches once, and leaves the restored arguments as they were."""
-        restored = [named[name] for name in self._restored if named.get(name) is not None]
-        copies = list(map(_timing.copy_of, restored))
+    def _try(
+        self,
+        config: Config,
+        grid: Any,
+        args: tuple[Any, ...],
+        kwargs: Arguments,
+        timed: _timing.Timed,
+    ) -> None:
+        """Launches once, with the hooks in Triton's order, and leaves no trace of the kernel."""
+        named = self._name(args, config.all_kwargs() | kwargs)
+        options = timed(lambda: self._configure(config, grid, args, kwargs))
         self._prepare(named)
-        failure = None
+        shadows = failure = None
         try:
-            timed(launch)
+            shadows = Shadows(self._kernel, args, options)
+            # A post_hook may look at what the kernel has written, so that must be in place.
+            offsets = [0] * len(shadows.offsets) if self._post_hook else shadows.offsets
+            timed(lambda: self._kernel[grid](*args, **options, _offsets=offsets))
         except Exception as error:
             failure = error
             raise
         finally:
             if self._post_hook:
-                self._post_hook(named, exception=failure)
-            for tensor, copy in zip(restored, copies, strict=True):
-                _timing.overwrite(tensor, copy)
+                try:
+                    self._post_hook(named, exception=failure)
+                finally:
+                    if shadows:
+                        shadows.copy_back()
+
+
+def _fill_with_zeros(tensor: Any, name: str) -> None:
+    import numpy as np
+
+    try:
+        if library_of(type(tensor)) == "torch":
+            tensor.detach().zero_()
+        else:
+            (tensor if hasattr(tensor, "__setitem__") else np.from_dlpack(tensor))[...] = 0
+    except (AttributeError, BufferError, TypeError, ValueError) as error:
+        raise ArgumentError(f"'{name}' cannot be reset to zero: {error}") from None
 
 
 def autotune(
@@ -184,14 +220,15 @@ def autotune(
 ) -> Callable[[Launchable], Wrapper]:
     """Times each configuration at the first launch with new key values, dtypes or device.
 
-    The kernel runs many times then. The last five parameters are Triton's, and have no effect.
+    The trials write to copies, so the kernel is applied once. The last five parameters are
+    Triton's, and have no effect.
 
     Args:
         configs: The candidates.
         key: The names of the arguments whose values may change which is fastest.
         prune_configs_by: `early_config_prune`, `perf_model` and `top_k`, as in Triton.
         reset_to_zero: The tensors to fill with zeros before each trial, and after the last.
-        restore_value: The tensors to put back as they were after each trial.
+        restore_value: The tensors that trials must leave as they were, as they leave all.
         pre_hook: Called with the arguments before each trial, in place of the zeroing.
         post_hook: Called with the arguments and `exception=` after each trial.
     """

@@ -106,7 +106,7 @@ def _check_out(out: Any, expected: Shape) -> None:
     """Makes the launch's own checks, which a merged copy of `out` would pass."""
     if (shape := _native.inspect(out, "out")[0]) != expected:
         raise ArgumentError(f"'out' has shape {shape}, not {expected}")
-    strides = out.stride() if hasattr(out, "stride") else out.strides
+    strides = out.stride() if _interop.library_of(type(out)) == "torch" else out.strides
     repeats = any(n > 1 and not stride for n, stride in zip(shape, strides, strict=True))
     if repeats and 0 not in shape:
         raise ArgumentError("'out' has a stride of 0, so its elements overlap each other")

@@ -1,7 +1,8 @@
 """What the operators `call` and `call_out` come to: launches, a DTensor's share of them, or ONNX.
 
 Both return the results that the caller has not given. A list cannot tell one bare result from a
-tuple of one, so the latter is followed by a tensor with no axes, which no result is.
+tuple of one, so the latter is followed by a tensor with no axes, which no result is. One also
+stands in an empty list, with which PyTorch could not load a saved program.
 """
 
 from collections.abc import Sequence
@@ -36,8 +37,10 @@ def call_out(
     if _torch.is_exporting_to_onnx():
         results = _onnx.translate(packed)
         for tensor, result in zip(out, results, strict=True):
-            if tensor is not None:
+            if tensor is not None and torch._C._is_tracing():
                 tensor[:] = result  # The legacy exporter has no copy_().
+            elif tensor is not None:
+                tensor.copy_(result)
     else:
         described, _ = _shapes.describe(packed)
         _shapes.check_out(packed, out, described)
@@ -51,4 +54,5 @@ def call_out(
                 for tensor, (shape, dtype) in zip(out, described, strict=True)
             ]
             torch.ops.normc.launch_out.default(*packed, results)
-    return [result for result, is_given in zip(results, given, strict=True) if not is_given]
+    fresh = [result for result, is_given in zip(results, given, strict=True) if not is_given]
+    return fresh or [torch.empty((), device=results[0].device)]

@@ -8,8 +8,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
-from normc import _autograd, _composite, _graph_autograd, _native, _shapes
+from normc import _autograd, _composite, _graph_autograd, _native, _registry, _shapes, _torch
 from normc._interop import StandIn
 from normc._packing import Packed, unpack
 
@@ -47,6 +48,10 @@ def _differentiate(name: str, real: _Function, record: _Function) -> None:
 
     def kernel(keys: Any, *args: Any) -> Any:
         call, rest = Packed(*args[:5]), args[5:]
+        # Forward mode goes on under no_grad, and PyTorch takes a missing tangent for zero.
+        if forward_ad._current_level >= 0:
+            _torch.refuse_tangents(_registry.name_of(call.key), args)
+            _torch.refuse_inductor(_registry.name_of(call.key))
         if torch.is_grad_enabled():
             return record(lambda: run_below(keys, call, rest), call, *rest)
         return run_below(keys, call, rest)

@@ -1,6 +1,5 @@
 """Runs a row function on DTensors: each rank launches on whole rows of its own."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -102,8 +101,8 @@ def reshape_rows(tensor: DTensor, count: int, row_shape: Sequence[Any]) -> DTens
 
 def _join(share: Any, mesh: Any, placements: Sequence[Placement], shape: Sequence[Any]) -> DTensor:
     """The whole's shape cannot be told from that of an uneven share."""
-    strides = tuple([math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
-    return DTensor.from_local(share, mesh, placements, shape=torch.Size(shape), stride=strides)
+    whole = torch.empty(shape, device="meta")
+    return DTensor.from_local(share, mesh, placements, shape=whole.shape, stride=whole.stride())
 
 
 def _find_mesh(call: Packed, tensors: Sequence[Any]) -> Any:

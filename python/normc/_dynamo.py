@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from normc import _native, _torch, _tracing
+from normc._autotune import Autotuner
 from normc._packing import token_of
 
 
@@ -35,6 +36,8 @@ def _launch_plain_norm(*args: object, **kwargs: object) -> None:
     """Declines, which leaves the call to the general path."""
 
 
+# Dynamo would compile the trials of `autotune`, whose copies must stay at their addresses.
+Autotuner._choose = torch.compiler.disable(Autotuner._choose)  # type: ignore[method-assign]
 _native.show_call_as(_call)
 torch.compiler.substitute_in_graph(_native.inspect)(_inspect)
 torch.compiler.substitute_in_graph(_native.launch_plain_norm)(_launch_plain_norm)

@@ -23,14 +23,14 @@ def launch_rms_norm_backward(
         if tensor is not None and isinstance(x, torch.Tensor) and tensor.device != x.device:
             raise ArgumentError(f"'{name}' is on {tensor.device}, but 'x' is on {x.device}")
     axes = Axes(*_operands.check_shapes(x, {"dy": dy}, {"weight": weight}))
-    wide = torch.promote_types(x.dtype, torch.float32)
+    wide = _torch.promote(x.dtype, torch.float32)
     if rstd.shape != axes.scalar_shape or rstd.dtype != wide:
         raise ArgumentError(
             f"'rstd' is {rstd.dtype} of shape {tuple(rstd.shape)}, but for 'x', {x.dtype} of "
             f"shape {axes.shape}, it must be {wide} of shape {axes.scalar_shape}"
         )
 
-    dtypes = [x.dtype] if weight is None else [x.dtype, torch.promote_types(weight.dtype, wide)]
+    dtypes = [x.dtype] if weight is None else [x.dtype, _torch.promote(weight.dtype, wide)]
     # The backward reads rstd and not eps, so any eps will do.
     arguments = axes.merge(x), axes.merge(weight), 0.0, False, False, True
     is_traced = torch.compiler.is_dynamo_compiling() or _torch.is_building_graph()

@@ -26,7 +26,11 @@ class Kernel:
     def __getitem__(
         self, grid: _Grid | Callable[[dict[str, Any]], _Grid], /
     ) -> Callable[..., None]:
-        """Returns a function that launches a pointer-level kernel on `grid`."""
+        """Returns a function that launches a pointer-level kernel on `grid`.
+
+        Its private `_offsets=` adds a number of bytes to the address of each tensor, for a trial,
+        of which autograd hears nothing.
+        """
 
 @final
 class Backward:
@@ -40,7 +44,7 @@ class Backward:
     def launch(self, saved: tuple[Any, ...], gradients: tuple[Any, ...], /) -> tuple[Any, ...]:
         """Takes a gradient or None for each result, and returns those wanted in parameter order."""
 
-# The next three take a call as its `values`, of which the last belong to `keywords`. They know a
+# The next four take a call as its `values`, of which the last belong to `keywords`. They know a
 # parameter by its index.
 
 def describe(
@@ -71,6 +75,11 @@ def prepare_backward(
 
     `dtypes` gives the dtype of each wanted gradient. A tensor may be an `_interop.StandIn`.
     """
+
+def find_spans(
+    kernel: Kernel, values: tuple[Any, ...], keywords: tuple[str, ...], /
+) -> list[tuple[Any, int, int, bool, bool]]:
+    """Returns the fields of a `_shadows.Span` for each tensor of a pointer-level launch."""
 
 def carries_gradient(dtype: object, /) -> bool:
     """Returns whether a result of this dtype is differentiable."""

@@ -1,4 +1,4 @@
-"""Times the trials of `autotune`, and resets their tensors."""
+"""Times the trials of `autotune`."""
 
 import os
 import platform
@@ -8,12 +8,10 @@ import time
 from collections.abc import Callable
 from typing import Any, Protocol, TypeAlias
 
-from normc import _interop
-
-Timed: TypeAlias = Callable[[Callable[[], None]], None]
-"""Makes a launch, and perhaps times it."""
+Timed: TypeAlias = Callable[[Callable[[], Any]], Any]
+"""Calls a function, returns its result, and adds its time to the trial's."""
 Trial: TypeAlias = Callable[[Timed], None]
-"""Sets up a launch, hands it to its argument, and tidies up."""
+"""Makes a launch, and hands the steps that count to its argument."""
 
 
 class Clock(Protocol):
@@ -21,6 +19,8 @@ class Clock(Protocol):
     """Of the device."""
 
     def can_time(self) -> bool: ...
+
+    def is_capturing(self) -> bool: ...
 
     def measure(self, trial: Trial) -> float: ...
 
@@ -34,15 +34,20 @@ class _HostClock:
     def can_time(self) -> bool:
         return self._runs_here
 
-    def measure(self, trial: Trial) -> float:
-        times = []
+    def is_capturing(self) -> bool:
+        return False
 
-        def timed(launch: Callable[[], None]) -> None:
+    def measure(self, trial: Trial) -> float:
+        times: list[float] = []
+
+        def timed(step: Callable[[], Any]) -> Any:
             start = time.perf_counter()
-            launch()
-            times.append(time.perf_counter() - start)
+            result = step()
+            times[-1] += time.perf_counter() - start
+            return result
 
         for _ in range(4):
+            times.append(0.0)
             trial(timed)
         return min(times)
 
@@ -54,29 +59,35 @@ class _CudaClock:
         self.name: str = self._properties.name
 
     def can_time(self) -> bool:
+        return True
+
+    def is_capturing(self) -> bool:
         with self._torch.cuda.device(self._device):
-            return not self._torch.cuda.is_current_stream_capturing()
+            return bool(self._torch.cuda.is_current_stream_capturing())
 
     def measure(self, trial: Trial) -> float:
-        torch, events = self._torch, []
+        torch = self._torch
+        trials: list[list[tuple[Any, Any]]] = []
         # Filling this empties the cache, and keeps the GPU busy while a launch is queued.
         size = 4 * self._properties.L2_cache_size
         filler = torch.empty(size, dtype=torch.uint8, device=self._device)
 
-        def timed(launch: Callable[[], None]) -> None:
+        def timed(step: Callable[[], Any]) -> Any:
             start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
             filler.zero_()
             start.record()
-            launch()
+            result = step()
             end.record()
-            events.append((start, end))
+            trials[-1].append((start, end))
+            return result
 
         with torch.cuda.device(self._device):
             for _ in range(12):
+                trials.append([])
                 trial(timed)
-        events[-1][1].synchronize()
-        # The first has compiled.
-        return float(statistics.median(start.elapsed_time(end) for start, end in events[1:]))
+        trials[-1][-1][1].synchronize()
+        times = [sum(start.elapsed_time(end) for start, end in steps) for steps in trials]
+        return float(statistics.median(times[1:]))  # The first has compiled.
 
 
 def clock_for(device: Any) -> Clock:
@@ -84,16 +95,3 @@ def clock_for(device: Any) -> Clock:
     if getattr(device, "type", None) == "cuda" and "torch" in sys.modules:
         return _CudaClock(device)
     return _HostClock(device is None or str(device) == "cpu")
-
-
-def _is_torch(tensor: Any) -> bool:
-    return _interop.library_of(type(tensor)) == "torch"
-
-
-def copy_of(tensor: Any) -> Any:
-    return tensor.detach().clone() if _is_torch(tensor) else tensor.copy()
-
-
-def overwrite(tensor: Any, values: Any) -> None:
-    """Autograd does not see this write, as it does not see the kernel's."""
-    (tensor.data if _is_torch(tensor) else tensor)[...] = values

@@ -32,8 +32,15 @@ class Wrapper(abc.ABC):
     def _name(self, args: tuple[Any, ...], kwargs: Arguments) -> Arguments:
         return dict(zip(self.arg_names, args, strict=False), **kwargs)
 
+    def _launch(self, grid: Any, /, *args: Any, **kwargs: Any) -> None:
+        self._kernel[grid](*args, **self._complete(grid, args, kwargs))
+
     @abc.abstractmethod
-    def _launch(self, grid: Any, /, *args: Any, **kwargs: Any) -> None: ...
+    def _complete(self, grid: Any, args: tuple[Any, ...], kwargs: Arguments) -> Arguments:
+        """Does all that comes before the kernel's launch, and returns the keywords for that."""
+
+    def _complete_inside(self, grid: Any, args: tuple[Any, ...], kwargs: Arguments) -> Arguments:
+        return self.fn._complete(grid, args, kwargs) if isinstance(self.fn, Wrapper) else kwargs
 
 
 Launchable: TypeAlias = Kernel | Wrapper
@@ -44,11 +51,11 @@ class Heuristics(Wrapper):
         super().__init__(fn)
         self.values = dict(values)
 
-    def _launch(self, grid: Any, /, *args: Any, **kwargs: Any) -> None:
+    def _complete(self, grid: Any, args: tuple[Any, ...], kwargs: Arguments) -> Arguments:
         named = self._name(args, kwargs)
         for name, compute in self.values.items():
             named[name] = kwargs[name] = compute(named)
-        self.fn[grid](*args, **kwargs)
+        return self._complete_inside(grid, args, kwargs)
 
 
 def heuristics(values: Mapping[str, Callable[[Arguments], Any]]) -> Callable[[Launchable], Wrapper]:

@@ -9,7 +9,7 @@ from harness import assert_right, random, reference_rms_norm
 from ops_support import OPS, as_tuple, assert_rows_right, check, formula
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
-from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
+from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
 from torch.distributed.tensor.debug import CommDebugMode
 from torch.distributed.tensor.parallel import SequenceParallel, parallelize_module
 from torch.nn.parallel import DistributedDataParallel
@@ -30,7 +30,7 @@ def case(function):
 def spread(tensor, mesh, *placements):
     """Distributes a tensor that every rank has whole, as a leaf."""
     replicated = [Replicate() if p.is_partial() else p for p in placements]
-    result = distribute_tensor(tensor.detach(), mesh, replicated, src_data_rank=None)
+    result = DTensor.from_local(tensor.detach().clone(), mesh).redistribute(placements=replicated)
     if placements != tuple(replicated):
         # Scaling by powers of two keeps the sum exact.
         part = tensor.detach() * [2.0, -1.0, 0.0, 0.0][dist.get_rank()]

@@ -213,6 +213,7 @@ def test_a_rebound_name_compiles_again(monkeypatch):
     assert_right(function(x), x.double().tanh() * 3)
 
 
+@torch._functorch.config.patch(enable_autograd_cache=True)  # It is off in PyTorch 2.6.
 def test_the_disk_caches_serve_only_a_function_that_means_the_same():
     def run(power):
         torch.compiler.reset()

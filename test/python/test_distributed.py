@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+import torch
 from distributed_cases import CASES
 from harness import run_python
 
@@ -59,6 +60,8 @@ def reports(tmp_path_factory):
 
 @pytest.mark.parametrize("case", CASES)
 def test_on_every_rank(reports, case):
+    if "fsdp" in case and not hasattr(torch.cpu.Stream, "record_event"):
+        pytest.skip("this PyTorch's FSDP2 needs a GPU")
     outcomes = [failure for name, failure in reports if name == case]
     assert outcomes, "an earlier case has failed"
     assert outcomes == [None] * 4, next(filter(None, outcomes), "a rank has died")

@@ -63,7 +63,7 @@ def test_an_exported_program_works_in_place(strict):
 
 
 def test_an_extent_may_be_an_argument_and_a_count_of_rows_may_depend_on_data():
-    module = Wrapped(lambda x: scale(factor=x.shape[0], x=x[x[:, 0] > 0]))
+    module = Wrapped(lambda x: scale(factor=x.shape[0], x=x[x.select(1, 0) > 0]))
     program = torch.export.export(module, (random(3, 8),), dynamic_shapes=[[ROWS, 8]])
     x = random(6, 8)
     assert torch.equal(program.module()(x), x[x[:, 0] > 0] * 6)
@@ -214,4 +214,12 @@ def test_a_graph_that_writes_in_place_refuses_a_gradient_later():
 
 def test_a_deferred_module_must_be_initialised_before_it_is_compiled():
     with pytest.raises(normc.ArgumentError, match="reset_parameters"):
-        torch.export.export(nn.RMSNorm(8, device="meta"), (random(3, 8),))
+        torch.export.export(nn.RMSNorm(8, device="meta"), (random(3, 8),), strict=False)
+
+
+def test_a_saved_program_may_give_every_result_with_out(tmp_path):
+    module = Wrapped(lambda x: ops.rms_norm(x, out=x))
+    torch.export.save(torch.export.export(module, (random(3, 8),)), tmp_path / "saved.pt2")
+    x = random(3, 8, seed=1)
+    torch.export.load(tmp_path / "saved.pt2").module()(x)
+    assert_right(x, reference_rms_norm(random(3, 8, seed=1)))

@@ -36,7 +36,7 @@ UNUSABLE = {
     "quantized": lambda x: torch.quantize_per_tensor(x, 0.1, 0, torch.qint8),
     "negative bit": lambda x: torch.complex(x, x).conj().imag,
     "complex64": lambda x: x.cfloat(),
-    "float8_e8m0fnu": lambda x: x.to(torch.float8_e8m0fnu),
+    "float8_e4m3fnuz": lambda x: x.to(torch.float8_e4m3fnuz),
     "no memory": freed,
     "storage was freed": lambda x: freed(x[1:]),
     "__torch_dispatch__": lambda x: torch.Tensor._make_wrapper_subclass(Wrapper, x.shape),
@@ -165,6 +165,7 @@ def test_a_tensor_on_a_device_that_is_not_current():
     assert torch.cuda.current_device() == 0
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this PyTorch has no torch.jit.trace")
 @pytest.mark.filterwarnings("ignore:.*torch.jit.trace.*")
 def test_tracing_is_refused_because_it_would_not_record_the_launch():
     with pytest.raises(normc.ArgumentError, match="cannot be recorded"):
