@@ -8,11 +8,15 @@ from typing import Any
 
 import torch
 
-from normc import _registry
+from normc import _native, _registry
 from normc._errors import ArgumentError
 from normc._packing import Packed, unpack
 
 _FLOAT16_MIN_EPS = 1.6e-5
+# The exporter's optimiser drops the addition of such a scalar, but leaves a vector alone.
+_TAKEN_FOR_ZERO = 1e-8
+# Scaling the rows by this is exact, and lifts an eps of 1e-12 above that.
+_LIFT = 128.0
 
 
 def translate(call: Packed) -> list[torch.Tensor]:
@@ -28,21 +32,36 @@ def translate(call: Packed) -> list[torch.Tensor]:
     return list(results) if isinstance(results, tuple) else [results]
 
 
-def _widen(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor if tensor.dtype == torch.float64 else tensor.float()
+def _widen(x: torch.Tensor, *others: torch.Tensor | None) -> torch.Tensor:
+    """ONNX's norms take operands of one dtype, so all get that of the widest, or float32."""
+    is_double = any(tensor is not None and tensor.dtype == torch.float64 for tensor in (x, *others))
+    return x.double() if is_double else x.float()
 
 
-def _root_mean_square(v: torch.Tensor, eps: float) -> torch.Tensor:
-    # The exporter's optimiser takes a scalar below 1e-8 for zero, but leaves a vector alone.
-    vector = torch.full((1,), eps, dtype=v.dtype, device=v.device)
-    return (v.pow(2).mean(-1, keepdim=True) + vector).sqrt()
-
-
-def _scale(y: torch.Tensor, weight: torch.Tensor | None, zero_centered: bool) -> torch.Tensor:
+def _scale_for(v: torch.Tensor, weight: torch.Tensor | None, zero_centered: bool) -> torch.Tensor:
     if weight is None:
-        return y
+        return torch.ones(_width_of(v), dtype=v.dtype, device=v.device)
     # With an int here, the exporter fails in its pass that promotes types.
-    return y * (1.0 + _widen(weight) if zero_centered else _widen(weight))
+    return 1.0 + weight.to(v.dtype) if zero_centered else weight.to(v.dtype)
+
+
+def _width_of(v: torch.Tensor) -> int:
+    return _native.inspect(v, "x")[0][-1]  # The legacy exporter makes `shape` a part of its trace.
+
+
+def _rstd(v: torch.Tensor, eps: float) -> torch.Tensor:
+    """ONNX Runtime would fuse a division by the root, and then lose an `eps` in float64."""
+    vector = torch.full((1,), eps, dtype=v.dtype, device=v.device)
+    return (v.pow(2).mean(-1, keepdim=True) + vector).sqrt().reciprocal()
+
+
+def _normalise(v: torch.Tensor, scale: torch.Tensor, eps: float) -> torch.Tensor:
+    """Becomes `RMSNormalization` from opset 23, which the legacy exporter does not reach."""
+    if torch._C._is_tracing() or 0 < eps * _LIFT**2 <= _TAKEN_FOR_ZERO:
+        return v * _rstd(v, eps) * scale
+    if 0 < eps <= _TAKEN_FOR_ZERO:
+        v, eps = v * _LIFT, eps * _LIFT**2
+    return torch.nn.functional.rms_norm(v, [_width_of(v)], scale, eps)
 
 
 def _rms_norm(
@@ -54,13 +73,15 @@ def _rms_norm(
     return_rstd: bool = False,
     dtype: torch.dtype | None = None,
 ) -> Any:
-    v = _widen(x)
-    root = _root_mean_square(v, eps)
-    y = v / root
-    if weight is not None and round_before_weight:
-        y = _widen(y.to(x.dtype))
-    y = _scale(y, weight, zero_centered).to(dtype or x.dtype)
-    return (y, root.reciprocal()) if return_rstd else y
+    v = _widen(x, weight)
+    scale = _scale_for(v, weight, zero_centered)
+    if scale.ndim > 1 or (weight is not None and round_before_weight and x.dtype != v.dtype):
+        y = _normalise(v, _scale_for(v, None, False), eps)
+        y = (y.to(x.dtype).to(v.dtype) if round_before_weight else y) * scale
+    else:
+        y = _normalise(v, scale, eps)
+    y = y.to(dtype or x.dtype)
+    return (y, _rstd(_widen(x), eps)) if return_rstd else y
 
 
 def _layer_norm(
@@ -71,10 +92,19 @@ def _layer_norm(
     zero_centered: bool = False,
     dtype: torch.dtype | None = None,
 ) -> torch.Tensor:
-    v = _widen(x)
-    centred = v - v.mean(-1, keepdim=True)
-    y = _scale(centred / _root_mean_square(centred, eps), weight, zero_centered)
-    return (y if bias is None else y + _widen(bias)).to(dtype or x.dtype)
+    v = _widen(x, weight, bias)
+    scale = _scale_for(v, weight, zero_centered)
+    # Below opset 17, the legacy exporter needs a bias.
+    shift = (
+        torch.zeros(_width_of(v), dtype=v.dtype, device=v.device)
+        if bias is None
+        else bias.to(v.dtype)
+    )
+    if scale.ndim > 1 or shift.ndim > 1:  # One for each head.
+        y = _layer_norm(v, eps=eps) * scale + shift
+    else:
+        y = torch.nn.functional.layer_norm(v, [_width_of(v)], scale, shift, eps)
+    return y.to(dtype or x.dtype)
 
 
 def _gemma_rmsnorm(x: torch.Tensor, weight: torch.Tensor, eps: float = 1e-6) -> Any:
