@@ -5,6 +5,7 @@ where the family does. A patched module runs the launch, which Dynamo must be ab
 """
 
 import dataclasses
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
@@ -12,8 +13,8 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor
 
-from normc import _library, _operands, ops
-from normc._axes import launch_norm
+from normc import _library, _operands, _torch, ops
+from normc._axes import launch_norm, reshape_rows
 
 Norm: TypeAlias = Callable[[Tensor, Any, Any, Any, float], Any]
 """Takes `x`, the gate, the weight, the bias and `eps`. The middle three may be None."""
@@ -29,6 +30,8 @@ class Family:
     needs_gate: bool = False
     per_head: bool = False
     """It normalises the last axis alone, under a weight of several axes."""
+    in_groups: Callable[[int], Norm] | None = None
+    """Returns a launch that normalises each so many elements of the last axis apart."""
     widens: bool = False
     """Under a GPU's autocast, its result is at least float32."""
 
@@ -69,7 +72,7 @@ def _llama_formula(x: Tensor, gate: None, weight: Tensor, bias: None, eps: float
 def _llama(x: Tensor, gate: None, weight: Tensor, bias: None, eps: float) -> Any:
     if x.dtype == weight.dtype:
         return ops.rms_norm(x, weight, eps, round_before_weight=True)
-    dtype = torch.promote_types(x.dtype, weight.dtype)
+    dtype = _torch.promote(x.dtype, weight.dtype)
     return launch_norm(
         _library.RMS_NORM, x, {}, {"weight": weight}, eps, round_before_weight=True, dtype=dtype
     )
@@ -159,6 +162,26 @@ def _mamba(x: Tensor, gate: Any, weight: Tensor, bias: None, eps: float) -> Any:
     return launch_norm(_library.MAMBA_RMS_NORM_GATED, x, {"g": gate}, {"weight": weight}, eps)
 
 
+def _mamba_in_groups(size: int) -> Norm:
+    def split(tensor: Tensor) -> Any:
+        return reshape_rows(tensor, 1, (tensor.shape[-1] // size, size))
+
+    def launch(x: Tensor, gate: Any, weight: Tensor, bias: None, eps: float) -> Any:
+        shape, _ = _operands.check_shapes(x, {"g": gate}, {"weight": weight})
+        eps = _operands.as_float(eps, "eps")
+        if gate is None:
+            options = {
+                "round_before_weight": True,
+                "dtype": _torch.promote(x.dtype, weight.dtype),
+            }
+            y = _library.RMS_NORM(split(x), split(weight), eps, **options)
+        else:
+            y = _library.MAMBA_RMS_NORM_GATED(split(x), split(gate), split(weight), eps)
+        return reshape_rows(y, 2, shape[-1:])
+
+    return launch
+
+
 def _gated_after(
     formula: Callable[..., Tensor], launch: Callable[..., Any], activation: str
 ) -> Family:
@@ -182,13 +205,28 @@ FAMILIES = {
     "sigmoid gated": _gated_after(_gated_formula, _gated, "sigmoid"),
     "qwen silu gated": _gated_after(_qwen_formula, _qwen, "silu"),
     "qwen sigmoid gated": _gated_after(_qwen_formula, _qwen, "sigmoid"),
-    "mamba gated": Family(_mamba_formula, _mamba, gated=True),
+    "mamba gated": Family(_mamba_formula, _mamba, gated=True, in_groups=_mamba_in_groups),
 }
 
 
-def default_eps(x: Tensor) -> float:
-    """What an `eps` of None stands for in `torch.nn.RMSNorm`."""
-    return 2.0**-52 if x.dtype == torch.float64 else 2.0**-23
+def _wide_eps(eps: Any, x: Tensor) -> Any:
+    return eps if eps is not None else 2.0**-52 if x.dtype == torch.float64 else 2.0**-23
+
+
+def _rounded_eps(eps: Any, x: Tensor) -> Any:
+    limits = torch.finfo(x.dtype)
+    if eps is None or x.itemsize > 2 or not 0 < eps < math.inf:
+        return limits.eps if eps is None else eps
+    step = limits.eps * max(2.0 ** math.floor(math.log2(eps)), limits.smallest_normal)
+    return round(eps / step) * step
+
+
+EPS_RULES = {"wide": _wide_eps, "rounded": _rounded_eps}
+"""What `torch.nn.RMSNorm` makes of its `eps`, in one version of PyTorch or another.
+
+None stands for the machine epsilon of the arithmetic. In PyTorch 2.6 it stands for that of the
+dtype of `x`, to which a given `eps` is rounded.
+"""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -202,3 +240,7 @@ class Form:
     has_bias: bool
     shape: tuple[int, ...] | None
     """The normalised axes, where the module fixes them and has no weight to say so."""
+    group_size: int | None = None
+    """The elements that are normalised together, where that is not the whole last axis."""
+    eps_rule: str = "wide"
+    """One of `EPS_RULES`."""

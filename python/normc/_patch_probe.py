@@ -6,6 +6,7 @@ needs no values of the module, fires none of its hooks, and compiles no kernel.
 
 import copy
 import dataclasses
+import itertools
 import math
 import warnings
 from collections.abc import Callable, Iterator
@@ -18,7 +19,7 @@ from torch import Tensor, bfloat16, float16, float32, float64
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from normc._patch_families import FAMILIES, Form, default_eps
+from normc._patch_families import EPS_RULES, FAMILIES, Form
 from normc._patch_layout import Layout, Unfit, eps_attributes
 
 _BUILT_IN_EPS = (1e-5, 1e-6)
@@ -32,6 +33,8 @@ _MIN_ELEMENTS = 2048
 _FLOAT32_NOISE = 1e-5
 _FLIPPED_SHARE = 0.02
 _FLIP = 2.0**-5
+# Narrow rows come to the same few values, so one tie may flip in many. This caps its count.
+_MAX_REPEATS = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -171,7 +174,19 @@ def _possible_forms(layout: Layout) -> Iterator[Form]:
             and (family.takes_bias or not has_bias)
             and (len(layout.shape or ()) > 1 or not family.per_head)
         ):
-            yield from (Form(name, eps, has_weight, has_bias, shape) for eps in sources)
+            sizes = [None, *(_group_sizes(layout) if family.in_groups else ())]
+            rules = list(EPS_RULES) if name in ("rms", "torch rms", "llama") else ["wide"]
+            for rule, size, eps in itertools.product(rules, sizes, sources):
+                yield Form(name, eps, has_weight, has_bias, shape, size, rule)
+
+
+def _group_sizes(layout: Layout) -> list[int]:
+    """Any integer attribute may be the size of a group, or their number."""
+    if layout.shape is None or len(layout.shape) != 1:
+        return []
+    (width,) = layout.shape
+    integers = [n for n in layout.settings.values() if type(n) is int and n > 0]
+    return sorted({size for n in integers if width % n == 0 for size in (n, width // n)} - {width})
 
 
 def _draw(
@@ -288,14 +303,18 @@ def _expect(
     eps = settings[form.eps] if isinstance(form.eps, str) else form.eps
 
     def merge(tensor: Any) -> Any:
-        return tensor if tensor is None or family.per_head else tensor.flatten(-axes)
+        if tensor is None or family.per_head:
+            return tensor
+        return (
+            tensor.unflatten(-1, (-1, size)) if (size := form.group_size) else tensor.flatten(-axes)
+        )
 
     y = family.formula(
         merge(x),
         merge(operands.gate),
         merge(operands.weight),
         merge(operands.bias),
-        default_eps(x) if eps is None else eps,
+        EPS_RULES[form.eps_rule](eps, x),
     )
     return operands.with_gradients(y.view(x.shape))
 
@@ -312,7 +331,10 @@ def _agree(actual: list[Tensor], expected: list[Tensor] | None, trial: _Trial) -
         error = (one.double() - other.double()).abs()
         flipped = ~(error <= _FLOAT32_NOISE * size)  # so that NaN counts
         rounds = min(trial.x.itemsize, trial.weight.itemsize) == 2
-        if flipped.sum() > (_FLIPPED_SHARE * flipped.numel() if rounds else 0):
+        _, repeats = other.double()[flipped].unique(return_counts=True)
+        if repeats.clamp(max=_MAX_REPEATS).sum() > (
+            _FLIPPED_SHARE * flipped.numel() if rounds else 0
+        ):
             return False
         if not (error <= _FLIP * size).all():
             return False

@@ -15,7 +15,7 @@ from torch.nn import Module
 
 from normc._axes import reshape_rows
 from normc._errors import ArgumentError
-from normc._patch_families import FAMILIES, Form, Norm, default_eps
+from normc._patch_families import EPS_RULES, FAMILIES, Form, Norm
 from normc._patch_layout import Unfit, forward_slot
 
 
@@ -64,7 +64,10 @@ def _forward_like(original: Callable[..., Any], form: Form) -> Callable[..., Any
     """Returns the form's forward, with the argument names and defaults of `original`."""
     family = FAMILIES[form.family]
     launch = family.launch if form.shape is None else _over_axes(family.launch, form.shape)
+    if form.group_size and family.in_groups:
+        launch = family.in_groups(form.group_size)
     source, has_weight, has_bias = form.eps, form.has_weight, form.has_bias
+    read_eps = EPS_RULES[form.eps_rule]
 
     def _run(module: Any, x: Tensor, gate: Tensor | None) -> Any:
         eps = getattr(module, source) if isinstance(source, str) else source
@@ -75,7 +78,7 @@ def _forward_like(original: Callable[..., Any], form: Form) -> Callable[..., Any
                 f"this {type(module).__name__} has gained or lost a weight or a bias since "
                 "normc.patch; make that change first"
             )
-        return launch(x, gate, weight, bias, default_eps(x) if eps is None else eps)
+        return launch(x, gate, weight, bias, read_eps(eps, x))
 
     def plain(self: Module, x: Tensor) -> Any:
         return _run(self, x, None)

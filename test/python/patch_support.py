@@ -8,6 +8,10 @@ from harness import random
 
 # The share of elements that may round the other way. Another order of roundings moves over 1 in 5.
 FLIPS = 0.01
+# The family of `torch.nn.RMSNorm`, which later versions let a GPU's autocast widen.
+_IS_WIDENED = torch._C._dispatch_has_kernel_for_dispatch_key("aten::rms_norm", "AutocastCUDA")
+BARE_TORCH_RMS = "torch rms" if _IS_WIDENED else "rms"
+TORCH_RMS = "llama" if torch.__version__ < "2.7" else BARE_TORCH_RMS
 
 
 @pytest.fixture(autouse=True)

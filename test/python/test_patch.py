@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 from harness import assert_right, random, reference_rms_norm, run_python
-from patch_support import launches_normc, one_thread, randomise  # noqa: F401
+from patch_support import TORCH_RMS, launches_normc, one_thread, randomise  # noqa: F401
 from torch import nn
 
 import normc
@@ -311,7 +311,7 @@ def test_another_process_loads_a_pickle_without_transformers(tmp_path):
     """
     first, second = run_python(script).splitlines()
     assert first == "patch() takes a torch.nn.Module, not str False"
-    assert second.endswith("normc='torch layer') True {'': 'rms'}")
+    assert second.endswith(f"normc='torch layer') True {{'': '{TORCH_RMS}'}}")
 
 
 @pytest.mark.parametrize("rank", [4, 5])

@@ -2,12 +2,15 @@
 
 import copy
 import dataclasses
+import inspect
 from collections.abc import Callable
 
 import pytest
 import torch
 from harness import dtype_id, random
 from patch_support import (
+    BARE_TORCH_RMS,
+    TORCH_RMS,
     assert_same_roundings,
     distance,
     hf,
@@ -54,13 +57,24 @@ def _hf(folder, name, shape=WIDTH, **options):
     return lambda: hf(folder, name)(shape, eps=EPS, **options)
 
 
+def _mamba():
+    """Later versions of transformers give it groups, and here it has one."""
+    cls = hf("bamba", "BambaRMSNormGated")
+    takes_groups = "group_size" in inspect.signature(cls).parameters
+    return cls(WIDTH, *[WIDTH] * takes_groups, eps=EPS)
+
+
+def in_groups(v):
+    return rms(v.unflatten(-1, (-1, 24))).flatten(-2)
+
+
 _QWEN = _hf("qwen3_next", "Qwen3NextRMSNormGated")
 _KIMI = _hf("kimi_linear", "KimiLinearRMSNormGated")
-_MAMBA = _hf("mamba2", "MambaRMSNormGated")
+_GROUPED = _hf("zamba2", "Zamba2RMSNormGated", group_size=24)
 CASES = {
-    "RMSNorm": Case("rms", lambda: nn.RMSNorm(WIDTH, EPS), lambda x, w: rms(x) * w),
+    "RMSNorm": Case(TORCH_RMS, lambda: nn.RMSNorm(WIDTH, EPS), lambda x, w: rms(x) * w),
     "RMSNorm-bare-2d": Case(
-        "rms",
+        BARE_TORCH_RMS,
         lambda: nn.RMSNorm((4, WIDTH), EPS, elementwise_affine=False),
         lambda x: rms(x.flatten(-2)).view(x.shape),
     ),
@@ -97,8 +111,10 @@ CASES = {
         lambda x, g, w: rms(x) * w * silu(g),
         2,
     ),
-    "mamba": Case("mamba gated", _MAMBA, lambda x, g, w: rms(x * silu(g)) * w, 2),
-    "mamba-no-gate": Case("mamba gated", _MAMBA, lambda x, w: rms(x) * w),
+    "mamba": Case("mamba gated", _mamba, lambda x, g, w: rms(x * silu(g)) * w, 2),
+    "mamba-no-gate": Case("mamba gated", _mamba, lambda x, w: rms(x) * w),
+    "groups": Case("mamba gated", _GROUPED, lambda x, g, w: in_groups(x * silu(g)) * w, 2),
+    "groups-no-gate": Case("mamba gated", _GROUPED, lambda x, w: in_groups(x) * w),
 }
 DTYPES = [(bfloat16, bfloat16), (float32, float32), (bfloat16, float32)]
 RARER_DTYPES = [(float16, float16), (float32, float16), (float16, bfloat16)]
@@ -142,8 +158,8 @@ def check(case, x_dtype, weight_dtype, device, gradients=True):
 
 
 def test_every_family_has_a_case():
-    # PyTorch 2.11's autocast leaves rms_norm alone, so that only a later one has "torch rms".
-    assert {case.family for case in CASES.values()} == FAMILIES.keys() - {"torch rms"}
+    # Only some versions of PyTorch have that one.
+    assert {case.family for case in CASES.values()} | {"torch rms"} == FAMILIES.keys()
 
 
 @pytest.mark.filterwarnings("ignore:Mismatch dtype")
@@ -233,6 +249,7 @@ def test_any_width_is_recognised(cls, width):
         ("cohere-heads", [(2, 4, 1)], "'weight' has shape"),
         ("RMSNorm-bare-2d", [(2, WIDTH)], r"does not end in \(4, 96\)"),
         ("qwen-silu", [(2, WIDTH), (1, WIDTH)], "'g' has shape"),
+        ("groups", [(2, 24), (2, 24)], "'weight' has shape"),
         ("kimi-sigmoid", [(2, WIDTH)], "'g' must be a tensor"),
     ],
 )
@@ -250,3 +267,12 @@ def test_the_backward_keeps_the_input_the_weight_and_one_number_a_row():
         patched(x)
     own = [t for t in saved if t.data_ptr() not in (x.data_ptr(), patched.weight.data_ptr())]
     assert [(t.shape, t.dtype) for t in own] == [((8, 4, 1), float32)]
+
+
+@pytest.mark.parametrize("eps", [None, 1e-6])
+def test_pytorchs_rms_norm_keeps_its_eps_when_compiled(eps):
+    stock = nn.RMSNorm(WIDTH, eps, dtype=float16)
+    patched, x = copy.deepcopy(stock), random(32, WIDTH, dtype=float16) * 3e-4
+    assert normc.patch(patched).swapped
+    compiled = torch.compile(patched, backend="eager", fullgraph=True, dynamic=True)
+    assert_same_roundings(compiled(x), stock(x))

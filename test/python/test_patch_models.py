@@ -8,7 +8,7 @@ import pickle
 
 import pytest
 import torch
-from harness import dtype_id
+from harness import dtype_id, random
 from patch_support import (
     MODELS,
     assert_same_roundings,
@@ -16,6 +16,7 @@ from patch_support import (
     hf,
     launches_normc,
     one_thread,  # noqa: F401
+    randomise,
     small_model,
     tokens,
 )
@@ -216,3 +217,16 @@ def test_a_pretrained_model():
     assert curves[0][-1] < 0.75 * curves[0][0]
     torch.testing.assert_close(*curves, rtol=FLOAT32, atol=0)
     check_each_norm(patched.to(bfloat16), batch)
+
+
+@pytest.mark.parametrize("groups", [1, 2])
+def test_every_norm_of_mamba_2_is_swapped_and_compiles(groups):
+    cls = hf("mamba2", "Mamba2Model")
+    sizes = {"hidden_size": 32, "num_heads": 4, "head_dim": 16, "state_size": 8, "vocab_size": 8}
+    model = randomise(cls(cls.config_class(**sizes, num_hidden_layers=1, n_groups=groups)))
+    norm = model.layers[0].mixer.norm
+    x, gate = random(2, 5, 64), random(2, 5, 64, seed=1)
+    expected, report = norm(x, gate), normc.patch(model)
+    assert (report.swapped["layers.0.mixer.norm"], report.left) == ("mamba gated", {})
+    assert_same_roundings(norm(x, gate), expected)
+    assert_same_roundings(torch.compile(norm, backend="eager", fullgraph=True)(x, gate), expected)
