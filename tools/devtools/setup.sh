@@ -145,7 +145,14 @@ setup_venv() {
   if [[ $(.venv/bin/uv --version 2>/dev/null) != "uv $uv_version"* ]]; then
     .venv/bin/python -m pip install --quiet --disable-pip-version-check "uv==$uv_version"
   fi
-  local install=(.venv/bin/uv pip install --python .venv "${@/#/--group=}")
+  install_groups .venv "$@"
+}
+
+# Installs the dependency groups that follow $1 in that environment.
+install_groups() {
+  local environment=$1
+  shift
+  local install=(.venv/bin/uv pip install --python "$environment" "${@/#/--group=}")
   if ! "${install[@]}" --quiet --offline 2>/dev/null; then
     say "Installing Python packages for: $*"
     "${install[@]}"
@@ -187,4 +194,23 @@ configure_sanitized() {
   cmake -S . -B "$1" -G Ninja --log-level=WARNING "${cmake_settings[@]/#/-D}" \
     "-DPython_EXECUTABLE=$PWD/.venv/bin/python" "-DCMAKE_BUILD_RPATH=$sanitizer_folder" "${@:2}" ||
     die_with_requirements "CMake could not configure $1/; its reason is above."
+}
+
+# Gives build-$1/ an environment with Python $2 and the dependency group $1, and configures it. It
+# lies as deep as build/ and gets the same flags, so ccache serves both.
+setup_end() {
+  local folder=build-$1 python=$2 prefix=$shared_cache/python-$2
+  if [[ ! -x $folder/venv/bin/python ]]; then
+    # Without micromamba, uv finds that Python or downloads it.
+    if command -v micromamba >/dev/null; then
+      python=$prefix/bin/python
+      [[ -x $python ]] || micromamba create --quiet --yes -p "$prefix" -c conda-forge "python=$2"
+    fi
+    .venv/bin/uv venv --quiet --clear --python "$python" "$folder/venv"
+  fi
+  install_groups "$folder/venv" "$1"
+  cmake -S . -B "$folder" -G Ninja --log-level=WARNING "${cmake_settings[@]/#/-D}" \
+    "-DPython_EXECUTABLE=$PWD/$folder/venv/bin/python" -DNORMC_BUILD_TESTS=OFF ||
+    die_with_requirements "CMake could not configure $folder/; its reason is above."
+  echo "$PWD/$folder/python" >"$folder/venv/lib/python$2/site-packages/normc.pth"
 }
