@@ -25,6 +25,8 @@ static std::optional<TensorType> classify(nb::handle type, const char *name) {
   const DLPackExchangeAPI *table = findExchangeTable(type);
   if (!table && !nb::hasattr(type, getNames().dlpack))
     return std::nullopt;
+  if (getPackage().interop.attr("is_numpy_scalar")(type).is(Py_True))
+    return std::nullopt;
   nb::str module(getPackage().interop.attr("library_of")(type));
   std::string_view library = module.c_str();
   if (library != "torch")

@@ -9,7 +9,7 @@ from typing import Any
 
 from normc import _native, _timing
 from normc._errors import ArgumentError, CompileError, DeviceError
-from normc._interop import describe, library_of, list_names
+from normc._interop import describe, is_array, library_of, list_names
 from normc._resolvers import digest
 from normc._shadows import NoShadow, Shadows
 from normc._wrappers import Arguments, Launchable, Wrapper
@@ -68,10 +68,10 @@ class Autotuner(Wrapper):
 
     def _complete(self, grid: Any, args: tuple[Any, ...], kwargs: Arguments) -> Arguments:
         named = self._name(args, kwargs)
-        tensors = [value for value in named.values() if hasattr(value, "__dlpack__")]
+        tensors: list[Any] = [v for v in named.values() if hasattr(v, "__dlpack__") and is_array(v)]
         device = getattr(tensors[0], "device", None) if tensors else None
         keyed: list[Any] = [named.get(name) for name in self.keys]
-        values = [tuple(value.shape) if hasattr(value, "__dlpack__") else value for value in keyed]
+        values = [tuple(value.shape) if is_array(value) else value for value in keyed]
         key = (device, *values, *[getattr(tensor, "dtype", None) for tensor in tensors])
         config = self.cache.get(key)
         if config is None:

@@ -58,6 +58,15 @@ def is_virtual(tensor_type: type) -> bool:
     return any(_derives_from(tensor_type, module, name) for module, name in _VIRTUAL)
 
 
+def is_numpy_scalar(cls: type) -> bool:
+    """These count as numbers, though in later versions of NumPy they have `__dlpack__`."""
+    return _derives_from(cls, "numpy", "generic")
+
+
+def is_array(value: object) -> bool:
+    return hasattr(type(value), "__dlpack__") and not is_numpy_scalar(type(value))
+
+
 def is_symbolic(value: object) -> bool:
     return any(_derives_from(type(value), "torch", name) for name in _SYMBOLIC)
 
@@ -88,7 +97,7 @@ def dtype_name(value: Any) -> str | None:
         return str(value).removeprefix("torch.")
     if _derives_from(type(value), "numpy", "dtype"):
         return str(value.name)
-    if isinstance(value, type) and _derives_from(value, "numpy", "generic"):
+    if isinstance(value, type) and is_numpy_scalar(value):
         try:
             return str(sys.modules["numpy"].dtype(value).name)
         except TypeError:  # An abstract type, such as numpy.floating.
@@ -98,7 +107,7 @@ def dtype_name(value: Any) -> str | None:
 
 def unwrap_number(value: Any) -> bool | int | float | None:
     """Returns the Python number that a NumPy scalar holds, or None for anything else."""
-    if not _derives_from(type(value), "numpy", "generic") or value.dtype.kind in "mM":
+    if not is_numpy_scalar(type(value)) or value.dtype.kind in "mM":
         return None
     number = value.item()
     return number if isinstance(number, int | float) else None
