@@ -27,6 +27,8 @@ struct Launch {
   void *stream = nullptr;
   /// How many times a persistent program repeats its work.
   int64_t turns = 1;
+  /// Whether it may be a programmatic dependent launch.
+  bool mayStartEarly = true;
 
   int64_t programs(int axis) const {
     return static_cast<int64_t>(slots.last(3)[axis]);
@@ -45,7 +47,7 @@ public:
   virtual void launch(const Launch &launch) const = 0;
   /// The blocks that a persistent launch should have. It depends on nothing but
   /// the device and the kernel, so that sums come out the same in every run.
-  /// A cluster counts as one.
+  /// A cluster counts as one. Zero if not even one fits.
   virtual int64_t countResidentBlocks() const = 0;
 
   const Schedule schedule;
