@@ -1,35 +1,22 @@
 // A row that is spread over the blocks of a cluster.
 //
-// In a reduction, each block posts its value to a mailbox in the shared memory
-// of every block. A letter is 64 bits: a word of the value, and the number of
-// the round. So the reader polls for the round, and needs no fence, which would
-// wait for the loads and stores that are in flight. Rounds use two sets of
-// slots by turns: no block can be two rounds ahead of another, as each of its
-// letters depends on all its threads having read those of the round before.
+// In a reduction, each block sends its value to a slot in the shared memory of
+// every block, by an asynchronous store that an mbarrier there counts. That
+// needs no release fence, which would wait for the loads and stores in flight.
+// Rounds use two mbarriers and two sets of slots by turns. No block can be two
+// rounds ahead of another, as it sends only once all its threads have read the
+// slots of the round before.
 
 #include "compiler/Lowering/GpuTarget.h"
-
-#include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
 
 namespace normc {
 
-static constexpr StringLiteral mailboxName = "mailbox";
-static constexpr StringLiteral clusterScope = "cluster";
-static constexpr unsigned letterBytes = 8;
+static constexpr StringLiteral barriersName = "mbarriers";
 
-static void post(Builder &b, Value letter, Value slot) {
-  LLVM::StoreOp::create(b, letter, slot, letterBytes, /*isVolatile=*/false,
-                        /*isNonTemporal=*/false, /*isInvariantGroup=*/false,
-                        LLVM::AtomicOrdering::monotonic, clusterScope);
-}
-
-static Value peek(Builder &b, Value slot) {
-  return LLVM::LoadOp::create(b, b.getI64Type(), slot, letterBytes,
-                              /*isVolatile=*/false, /*isNonTemporal=*/false,
-                              /*isInvariant=*/false, /*isInvariantGroup=*/false,
-                              LLVM::AtomicOrdering::monotonic, clusterScope);
+static Value isFirst(Builder &b, const Position &position) {
+  return isBelow(b, position.threadInBlock, index(b, 1));
 }
 
 void GpuTarget::joinCluster(Builder &b, Position &position) const {
@@ -40,41 +27,21 @@ void GpuTarget::joinCluster(Builder &b, Position &position) const {
   position.thread = arith::AddIOp::create(
       b, arith::MulIOp::create(b, rank, index(b, entry.blockThreads())),
       position.thread);
-  position.mayPost = createVariable(b, *this, b.getI1Type());
+  position.clusterRound = createVariable(b, *this, b.getI32Type());
 }
 
-void GpuTarget::emptyMailboxes(const Position &position,
-                               LLVM::LLVMFuncOp function) const {
+void GpuTarget::initialiseBarriers(const Position &position,
+                                   LLVM::LLVMFuncOp function) const {
+  auto array =
+      function->getParentOfType<ModuleOp>().lookupSymbol<LLVM::GlobalOp>(
+          barriersName);
+  if (!array)
+    return;
   Builder b(function.getLoc(), function.getContext());
   b.setInsertionPointAfterValue(position.threadInBlock);
-  int64_t mostSlots = 0;
-  for (auto mailbox :
-       function->getParentOfType<ModuleOp>().getOps<LLVM::GlobalOp>()) {
-    if (!mailbox.getName().starts_with(mailboxName))
-      continue;
-    auto slots = static_cast<int64_t>(
-        cast<LLVM::LLVMArrayType>(mailbox.getType()).getNumElements());
-    mostSlots = std::max(mostSlots, slots);
-    for (int64_t first = 0; first < slots;
-         first += position.entry->blockThreads()) {
-      Value own =
-          arith::AddIOp::create(b, position.threadInBlock, index(b, first));
-      emitIf(b, isBelow(b, own, index(b, slots)), [&] {
-        Value array = LLVM::AddressOfOp::create(b, mailbox);
-        post(b, index(b, 0), advance(b, array, b.getI64Type(), own));
-      });
-    }
-  }
-  if (!mostSlots)
-    return;
-  // With a fence for the block alone, a letter can overtake the zero. It is
-  // then lost, and its reader waits for ever. One for all memory makes a trip
-  // to the L2 cache, so threads that have stored nothing are spared it.
-  emitIf(b, isBelow(b, position.threadInBlock, index(b, mostSlots)), [&] {
-    if (position.entry->fencesShared)
-      emitSharedRelease(b);
-    else
-      LLVM::FenceOp::create(b, LLVM::AtomicOrdering::release, clusterScope);
+  emitIf(b, isFirst(b, position), [&] {
+    Value first = LLVM::AddressOfOp::create(b, array);
+    emitBarrierInit(b, {first, advance(b, first, b.getI64Type(), index(b, 1))});
   });
   emitClusterArrival(b);
 }
@@ -90,25 +57,30 @@ void GpuTarget::combineBlocks(Builder &b, const Position &position,
       words.push_back(slice(b, own, lane, 1));
   }
 
-  Value mayPost = LLVM::LoadOp::create(b, b.getI1Type(), position.mayPost);
-  Value yes = integer(b, b.getI1Type(), 1);
-  emitIf(b, arith::XOrIOp::create(b, mayPost, yes),
+  // The lowest bit picks the side, and the next is the phase's parity. The
+  // third keeps the count from ever wrapping to zero.
+  Value round = LLVM::LoadOp::create(b, i32, position.clusterRound);
+  Value next = arith::AddIOp::create(b, round, word(b, 1));
+  LLVM::StoreOp::create(b, arith::OrIOp::create(b, next, word(b, 4)),
+                        position.clusterRound);
+  emitIf(b,
+         arith::CmpIOp::create(b, arith::CmpIPredicate::eq, round, word(b, 0)),
          [&] { emitClusterWait(b); });
-  LLVM::StoreOp::create(b, yes, position.mayPost);
+  // Several warps have just met at the block's barrier.
+  if (position.entry->blockThreads() == getInfo().lanes)
+    emitWarpBarrier(b);
 
-  Value counter = createVariable(b, *this, i32);
-  Value round = arith::AddIOp::create(b, LLVM::LoadOp::create(b, i32, counter),
-                                      word(b, 1));
-  LLVM::StoreOp::create(b, round, counter);
-  int64_t setSize = std::ssize(words) * blocks;
   Value side = arith::ExtUIOp::create(
       b, i64, arith::AndIOp::create(b, round, word(b, 1)));
-  Value set = advance(
-      b, getSharedArray(b, i64, 2 * setSize, mailboxName, /*isNew=*/true), i64,
-      arith::MulIOp::create(b, side, index(b, setSize)));
+  Value barrier = advance(
+      b, getSharedArray(b, i64, 2, barriersName, /*isNew=*/false), i64, side);
+  int64_t setSize = std::ssize(words) * blocks;
+  Value set =
+      advance(b, getSharedArray(b, i32, 2 * setSize, "slots", /*isNew=*/true),
+              i32, arith::MulIOp::create(b, side, index(b, setSize)));
   auto slot = [&](size_t number, Value sender) {
     Value first = index(b, static_cast<int64_t>(number) * blocks);
-    return advance(b, set, i64, arith::AddIOp::create(b, first, sender));
+    return advance(b, set, i32, arith::AddIOp::create(b, first, sender));
   };
 
   Value count = index(b, blocks);
@@ -117,30 +89,17 @@ void GpuTarget::combineBlocks(Builder &b, const Position &position,
   emitIf(b, isBelow(b, position.threadInBlock, count), [&] {
     Value receiver = arith::TruncIOp::create(b, i32, other);
     for (auto [number, own] : llvm::enumerate(words))
-      post(b, reinterpret(b, concatenate(b, {own, round}), i64),
-           emitRemoteAddress(b, slot(number, rank), receiver));
+      emitSend(b, own, slot(number, rank), barrier, receiver);
   });
+  emitIf(b, isFirst(b, position),
+         [&] { emitExpect(b, barrier, setSize * tile::elementBytes(i32)); });
+  emitPhaseWait(
+      b, *position.entry, barrier,
+      arith::AndIOp::create(b, arith::ShRUIOp::create(b, round, word(b, 1)),
+                            word(b, 1)));
+  for (auto [number, received] : llvm::enumerate(words))
+    received = LLVM::LoadOp::create(b, i32, slot(number, other));
 
-  auto poll = scf::WhileOp::create(
-      b, SmallVector<Type>(words.size(), i32), ValueRange(),
-      [&](OpBuilder &, Location, ValueRange) {
-        Value isLate = integer(b, b.getI1Type(), 0);
-        for (auto [number, received] : llvm::enumerate(words)) {
-          Value letter = reinterpret(b, peek(b, slot(number, other)), i32);
-          received = slice(b, letter, 0, 1);
-          isLate = arith::OrIOp::create(
-              b, isLate,
-              arith::CmpIOp::create(b, arith::CmpIPredicate::ne,
-                                    slice(b, letter, 1, 1), round));
-        }
-        scf::ConditionOp::create(b, isLate, words);
-      },
-      [&](OpBuilder &, Location, ValueRange) {
-        emitPause(b);
-        scf::YieldOp::create(b);
-      });
-
-  words = poll.getResults();
   ArrayRef<Value> rest = words;
   for (auto &[kind, value] : partials) {
     size_t own = value.getType().getIntOrFloatBitWidth() / 32;

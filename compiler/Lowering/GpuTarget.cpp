@@ -54,7 +54,7 @@ void GpuTarget::emitEntry(Builder &b, const Entry &entry,
   }
   emitIf(b, hasProgram, [&] { body(position); });
   if (entry.blocksPerRow > 1)
-    emptyMailboxes(position, function);
+    initialiseBarriers(position, function);
 }
 
 void GpuTarget::emitBarrier(Builder &b, const Position &position) const {

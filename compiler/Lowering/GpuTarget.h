@@ -48,19 +48,23 @@ protected:
 
   // Called only if the GPU has clusters.
 
-  /// Where `address` is in the shared memory of the cluster's block `rank`.
-  virtual mlir::Value emitRemoteAddress(Builder &, mlir::Value /*address*/,
-                                        mlir::Value /*rank*/) const {
-    return {};
+  /// Readies these mbarriers for one arrival a phase, and releases that to the
+  /// cluster.
+  virtual void emitBarrierInit(Builder &, mlir::ValueRange /*barriers*/) const {
   }
-  /// The two halves of a barrier. An arrival releases nothing by itself.
+  /// The two halves of the cluster's own barrier.
   virtual void emitClusterArrival(Builder &) const {}
   virtual void emitClusterWait(Builder &) const {}
-  /// Releases to the cluster what the thread stored in its block's shared
-  /// memory.
-  virtual void emitSharedRelease(Builder &) const {}
-  /// Lets other warps run for a moment.
-  virtual void emitPause(Builder &) const {}
+  /// Arrives at an mbarrier, whose phase then ends once `bytes` have come.
+  virtual void emitExpect(Builder &, mlir::Value /*barrier*/,
+                          int64_t /*bytes*/) const {}
+  /// Stores a word in the shared memory of the block `rank`, and counts its
+  /// bytes at that block's mbarrier. The addresses are this block's.
+  virtual void emitSend(Builder &, mlir::Value /*word*/, mlir::Value /*slot*/,
+                        mlir::Value /*barrier*/, mlir::Value /*rank*/) const {}
+  /// Waits for the end of the phase of this parity, and acquires its words.
+  virtual void emitPhaseWait(Builder &, const Entry &, mlir::Value /*barrier*/,
+                             mlir::Value /*parity*/) const {}
 
 private:
   // GpuTarget.cpp
@@ -87,8 +91,8 @@ private:
   void combineBlocks(Builder &b, const Position &position,
                      llvm::MutableArrayRef<Partial> partials) const;
   /// Follows the lowering of the kernel, and adds code to its start.
-  void emptyMailboxes(const Position &position,
-                      mlir::LLVM::LLVMFuncOp function) const;
+  void initialiseBarriers(const Position &position,
+                          mlir::LLVM::LLVMFuncOp function) const;
 };
 
 } // namespace normc

@@ -59,8 +59,8 @@ struct Position {
   /// On a GPU: its block on axis 0, and its place among the threads that its
   /// row has there.
   mlir::Value block, threadInBlock;
-  /// In a cluster, a variable: whether the other blocks are known to be ready.
-  mlir::Value mayPost;
+  /// In a cluster, a variable that counts the reductions across its blocks.
+  mlir::Value clusterRound;
   /// The thread's Entry::privateBytes.
   mlir::Value privateMemory;
   /// On a CPU, whether the launch moves far more than the cache holds.
@@ -136,8 +136,8 @@ public:
     return reg;
   }
   virtual void emitBarrier(Builder &b, const Position &position) const = 0;
-  /// Waits until the kernels ahead in the stream have ended, then lets the next
-  /// one start. Called only if the target's kernels can start early.
+  /// Waits until the kernels ahead in the stream have ended. Called only if the
+  /// target's kernels can start early.
   virtual void emitAwait(Builder &) const {}
   /// Asks the machine's scheduler to move no instruction across this point.
   virtual void emitSchedulingFence(Builder &) const {}

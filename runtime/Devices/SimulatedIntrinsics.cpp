@@ -1,5 +1,6 @@
 // What each GPU intrinsic does in the simulator.
 
+#include "runtime/Devices/SimulatedBarrier.h"
 #include "runtime/Devices/SimulatedBlock.h"
 #include "runtime/Devices/Simulator.h"
 
@@ -54,6 +55,10 @@ uint32_t blockId() {
 }
 void waitForWarp() { block().exchange(0, block().laneId()); }
 void waitForBlock() { block().waitForBlock(); }
+
+bool tryWait(SimulatedBarrier *barrier, uint32_t parity) {
+  return barrier->tryWait(parity);
+}
 
 uint32_t refuse(const char *what) {
   block().recordFault(std::string("the simulator does not have ") + what);
@@ -114,15 +119,34 @@ std::vector<HostSymbol> getSimulatorSymbols() {
       symbol("sim.nvvm.barrier.cluster.arrive.relaxed",
              [] { block().arriveInCluster(); }),
       symbol("sim.nvvm.barrier.cluster.wait", [] { block().waitForCluster(); }),
-      symbol("sim.nvvm.fence.release.sync_restrict.space.cta.scope.cluster",
+      symbol("sim.nvvm.fence.mbarrier_init.release.cluster", [] {}),
+      symbol("sim.nvvm.fence.acquire.sync_restrict.space.cluster.scope.cluster",
              [] {}),
+      symbol("sim.nvvm.mbarrier.init.shared",
+             [](SimulatedBarrier *barrier, uint32_t arrivals) {
+               barrier->initialise(arrivals);
+             }),
+      symbol("sim.nvvm.mbarrier.arrive.expect.tx.scope.cta.space.cta",
+             [](SimulatedBarrier *barrier, int32_t bytes) {
+               barrier->arrive(bytes);
+               return uint64_t{0};
+             }),
+      symbol("sim.nvvm.mbarrier.try.wait.parity.scope.cluster.space.cta",
+             tryWait),
+      symbol(
+          "sim.nvvm.mbarrier.try.wait.parity.relaxed.scope.cluster.space.cta",
+          tryWait),
+      symbol(
+          "sim.st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32",
+          [](uint32_t *slot, uint32_t word, SimulatedBarrier *barrier) {
+            *slot = word;
+            barrier->complete(sizeof(word));
+          }),
       symbol("sim.nvvm.mapa.shared.cluster",
              [](std::byte *address, uint32_t rank) {
                return block().mapToBlock(address, rank);
              }),
-      symbol("sim.nvvm.nanosleep", [](uint32_t) { block().pause(); }),
       symbol("sim.nvvm.griddepcontrol.wait", [] {}),
-      symbol("sim.nvvm.griddepcontrol.launch.dependents", [] {}),
       symbol("sim.nvvm.pm.event.mask", [](uint16_t) {}),
       symbol("sim.nvvm.prefetch.global.L2", [](void *) {}),
       symbol("sim.nvvm.ff.to.e4m3x2.rn", roundPairToFloat8<3, -6, 0x7e>),

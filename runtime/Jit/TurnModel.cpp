@@ -112,9 +112,9 @@ private:
   /// For the vector that is being worked on. A peeled row counts them already,
   /// but not what it takes to talk to a cluster.
   int64_t countWorkingRegisters() const {
-    constexpr int64_t forMailboxes = 4;
+    constexpr int64_t forSlots = 4;
     if (isPeeled)
-      return s.blocksPerRow > 1 ? forMailboxes : 0;
+      return s.blocksPerRow > 1 ? forSlots : 0;
     return s.vectorWidth * facts.operations / 4;
   }
 

@@ -1,6 +1,10 @@
 """Rows that are spread over the blocks of a cluster."""
 
 import re
+import shutil
+import subprocess
+import sys
+import textwrap
 
 import pytest
 import torch
@@ -53,22 +57,52 @@ def test_many_turns_of_several_reductions_are_right(clustered, blocks, width):
 
 @pytest.mark.parametrize("options", [[], ["--backward"]], ids=["forward", "backward"])
 @pytest.mark.parametrize(
-    ("target", "fence"),
+    ("target", "acquire"),
     [
-        ("sm_90", "fence.acq_rel.cluster;"),
-        ("sm_100", "fence.release.sync_restrict::shared::cta.cluster;"),
+        ("sm_90", ["mbarrier.try_wait.parity.acquire.cluster"]),
+        ("sm_100", ["mbarrier.try_wait.parity.relaxed.cluster", "fence.acquire.sync_restrict"]),
     ],
 )
-def test_emptied_mailboxes_are_released_to_the_cluster(sh, options, target, fence):
+def test_blocks_exchange_their_sums_through_mbarriers(sh, options, target, acquire):
     arguments = ["layer_norm", "x=f32[?,16384]", "weight=f32[16384]", "--target", target]
-    before, _ = sh.succeeds("compile", *arguments, *options).stdout.split("barrier.cluster.arrive")
-    steps = re.findall(r"st\.relaxed\.cluster|fence\S*;", before)
-    assert steps[-2:] == ["st.relaxed.cluster", fence]
+    ptx = sh.succeeds("compile", *arguments, *options).stdout
+    before, after = ptx.split("barrier.cluster.arrive")
+    start = ["mbarrier.init", "mbarrier.init", "fence.mbarrier_init"]
+    assert re.findall(r"\b(?:mbarrier|fence)\.\w+", before) == start
+    for step in "barrier.cluster.wait", "st.async", "mbarrier.arrive.expect_tx", *acquire:
+        assert step in after
 
 
 @pytest.mark.gpu
-def test_no_letter_is_lost_while_memory_is_busy():
-    """Without that release, each of these hangs an H100 within a few thousand launches."""
+@pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="needs compute-sanitizer")
+def test_racecheck_finds_no_hazard(tmp_path):
+    script = """
+        import torch
+        from normc import Schedule, ops
+        from normc._library import LAYER_NORM
+
+        def train(norm, rows, width, **options):
+            x, weight = (torch.randn(n, width, device="cuda", requires_grad=True) for n in (rows, 1))
+            norm(x, weight[0], **options).sum().backward()
+
+        for width in 16384, 32771, 131072:
+            train(ops.rms_norm, 70, width), train(ops.layer_norm, 70, width)
+        for threads in 32, 64:
+            pinned = Schedule(blocks_per_row=8, threads_per_row=8 * threads, blocks_per_sm=1)
+            train(LAYER_NORM, 70, 2048, schedule=pinned, _backward_schedule=pinned)
+    """
+    (tmp_path / "train.py").write_text(textwrap.dedent(script))
+    command = ["compute-sanitizer", "--tool=racecheck", "--kernel-name=kns=normc", sys.executable]
+    done = subprocess.run(
+        [*command, tmp_path / "train.py"], capture_output=True, text=True, timeout=300, check=False
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "RACECHECK SUMMARY: 0 hazards" in done.stdout
+
+
+@pytest.mark.gpu
+def test_no_sum_is_lost_while_memory_is_busy():
+    """A store that overtook a block's start would leave that block waiting for ever."""
     script = """
         import torch
         from normc.ops import gemma_fused_add_rmsnorm

@@ -5,6 +5,7 @@
 #include "compiler/Targets/Factories.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "llvm/Support/TargetSelect.h"
 
@@ -14,11 +15,18 @@ namespace normc {
 namespace {
 
 constexpr int64_t warpSize = 32;
-constexpr StringLiteral sharedRelease =
-    "llvm.nvvm.fence.release.sync_restrict.space.cta.scope.cluster";
+constexpr StringLiteral mapToBlock = "llvm.nvvm.mapa.shared.cluster";
+constexpr StringLiteral sharedAcquire =
+    "llvm.nvvm.fence.acquire.sync_restrict.space.cluster.scope.cluster";
 
 void call(Builder &b, StringRef intrinsic, ValueRange operands = {}) {
   LLVM::CallIntrinsicOp::create(b, b.getStringAttr(intrinsic), operands);
+}
+
+Value call(Builder &b, Type result, StringRef intrinsic, ValueRange operands) {
+  return LLVM::CallIntrinsicOp::create(b, result, b.getStringAttr(intrinsic),
+                                       operands)
+      .getResults();
 }
 
 class NVVMTarget : public GpuTarget {
@@ -51,24 +59,20 @@ public:
     int64_t lanes = laneCount(value);
     if (capability < 90 || lanes == 1)
       return {};
-    StringAttr intrinsic = b.getStringAttr(isa<Float8E5M2Type>(format)
-                                               ? "llvm.nvvm.ff.to.e5m2x2.rn"
-                                               : "llvm.nvvm.ff.to.e4m3x2.rn");
+    StringRef intrinsic = isa<Float8E5M2Type>(format)
+                              ? "llvm.nvvm.ff.to.e5m2x2.rn"
+                              : "llvm.nvvm.ff.to.e4m3x2.rn";
     SmallVector<Value> pairs;
     for (int64_t low = 0; low < lanes; low += 2) {
       std::array pair{slice(b, value, low + 1, 1), slice(b, value, low, 1)};
-      pairs.push_back(LLVM::CallIntrinsicOp::create(b, b.getI16Type(),
-                                                    intrinsic, ValueRange(pair))
-                          .getResults());
+      pairs.push_back(call(b, b.getI16Type(), intrinsic, pair));
     }
     return reinterpret(b, concatenate(b, pairs), b.getI8Type());
   }
 
   Value roundToInteger(Builder &b, Value value) const override {
     return mapLanes(b, value, [&](ValueRange scalar) -> Value {
-      return LLVM::CallIntrinsicOp::create(
-                 b, b.getI32Type(), b.getStringAttr("llvm.nvvm.f2i.rn"), scalar)
-          .getResults();
+      return call(b, b.getI32Type(), "llvm.nvvm.f2i.rn", scalar);
     });
   }
 
@@ -104,11 +108,10 @@ public:
     call(b, "llvm.nvvm.prefetch.global.L2", address);
   }
 
-  /// In this order, a later kernel that starts early finds all but this one
-  /// complete.
+  /// There is no griddepcontrol.launch_dependents, so a block releases the next
+  /// kernel as it ends. Some kernels read before they wait.
   void emitAwait(Builder &b) const override {
     call(b, "llvm.nvvm.griddepcontrol.wait");
-    call(b, "llvm.nvvm.griddepcontrol.launch.dependents");
   }
 
   std::unique_ptr<llvm::TargetMachine> createMachine() const override {
@@ -126,8 +129,9 @@ public:
   llvm::Expected<std::string>
   generate(llvm::Module &module, llvm::TargetMachine &machine) const override {
     std::unique_ptr<llvm::TargetMachine> newer;
-    if (capability == 90 && module.getFunction(sharedRelease))
-      newer = createMachineWith("+ptx86");
+    if (capability == 90 && module.getFunction(mapToBlock))
+      newer = createMachineWith(module.getFunction(sharedAcquire) ? "+ptx86"
+                                                                  : "+ptx81");
     return emitFile(module, newer ? *newer : machine,
                     llvm::CodeGenFileType::AssemblyFile);
   }
@@ -185,14 +189,10 @@ private:
     NVVM::Barrier0Op::create(b);
   }
 
-  Value emitRemoteAddress(Builder &b, Value address,
-                          Value rank) const override {
-    constexpr unsigned clusterAddressSpace = 7;
-    return LLVM::CallIntrinsicOp::create(
-               b, b.getType<LLVM::LLVMPointerType>(clusterAddressSpace),
-               b.getStringAttr("llvm.nvvm.mapa.shared.cluster"),
-               ValueRange{address, rank})
-        .getResults();
+  void emitBarrierInit(Builder &b, ValueRange barriers) const override {
+    for (Value barrier : barriers)
+      call(b, "llvm.nvvm.mbarrier.init.shared", {barrier, word(b, 1)});
+    call(b, "llvm.nvvm.fence.mbarrier_init.release.cluster");
   }
 
   void emitClusterArrival(Builder &b) const override {
@@ -201,9 +201,46 @@ private:
   void emitClusterWait(Builder &b) const override {
     call(b, "llvm.nvvm.barrier.cluster.wait");
   }
-  void emitSharedRelease(Builder &b) const override { call(b, sharedRelease); }
-  void emitPause(Builder &b) const override {
-    call(b, "llvm.nvvm.nanosleep", word(b, 20));
+
+  void emitExpect(Builder &b, Value barrier, int64_t bytes) const override {
+    call(b, b.getI64Type(),
+         "llvm.nvvm.mbarrier.arrive.expect.tx.scope.cta.space.cta",
+         {barrier, word(b, bytes)});
+  }
+
+  /// LLVM 22 has no intrinsic for st.async.
+  void emitSend(Builder &b, Value value, Value slot, Value barrier,
+                Value rank) const override {
+    constexpr unsigned clusterAddressSpace = 7;
+    Type remote = b.getType<LLVM::LLVMPointerType>(clusterAddressSpace);
+    LLVM::InlineAsmOp::create(
+        b, TypeRange(),
+        ValueRange{call(b, remote, mapToBlock, {slot, rank}), value,
+                   call(b, remote, mapToBlock, {barrier, rank})},
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 "
+        "[$0], $1, [$2];",
+        "l,r,l,~{memory}", /*has_side_effects=*/true, /*is_align_stack=*/false,
+        LLVM::tailcallkind::TailCallKind::None, LLVM::AsmDialectAttr(),
+        ArrayAttr());
+  }
+
+  /// To acquire all memory empties the L1 cache.
+  void emitPhaseWait(Builder &b, const Entry &entry, Value barrier,
+                     Value parity) const override {
+    std::string test = std::string("llvm.nvvm.mbarrier.try.wait.parity.") +
+                       (entry.fencesShared ? "relaxed." : "") +
+                       "scope.cluster.space.cta";
+    scf::WhileOp::create(
+        b, TypeRange(), ValueRange(),
+        [&](OpBuilder &, Location, ValueRange) {
+          Value isOver = call(b, b.getI1Type(), test, {barrier, parity});
+          scf::ConditionOp::create(
+              b, arith::XOrIOp::create(b, isOver, integer(b, b.getI1Type(), 1)),
+              ValueRange());
+        },
+        [&](OpBuilder &, Location, ValueRange) { scf::YieldOp::create(b); });
+    if (entry.fencesShared)
+      call(b, sharedAcquire);
   }
 
   std::string name;

@@ -7,6 +7,7 @@
 #include "llvm/Analysis/ValueTracking.h"
 #include "llvm/IR/DebugInfo.h"
 #include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/ReplaceConstant.h"
 #include "llvm/TargetParser/Host.h"
@@ -29,6 +30,18 @@ void replaceIntrinsics(Module &module) {
       call->setAttributes({});
     }
     intrinsic.eraseFromParent();
+  }
+}
+
+/// It holds one instruction, which is named as an intrinsic is.
+void replaceInlineAssembly(Function &kernel) {
+  for (Instruction &instruction : instructions(kernel)) {
+    auto *call = dyn_cast<CallInst>(&instruction);
+    if (!call || !call->isInlineAsm())
+      continue;
+    StringRef text = cast<InlineAsm>(call->getCalledOperand())->getAsmString();
+    call->setCalledFunction(kernel.getParent()->getOrInsertFunction(
+        ("sim." + text.split(' ').first).str(), call->getFunctionType()));
   }
 }
 
@@ -127,6 +140,7 @@ Expected<std::string> generateSimulation(Module &module, StringRef entry) {
       createMachineFor(sys::getProcessTriple(), "", "", CodeGenOptLevel::None);
   Function &kernel = *module.getFunction(entry);
   replaceIntrinsics(module);
+  replaceInlineAssembly(kernel);
   checkAccesses(kernel);
   StripDebugInfo(module);
   moveSharedArrays(kernel);

@@ -12,7 +12,8 @@ class Module;
 
 namespace normc {
 
-/// Returns an object file. The GPU's intrinsic "llvm.X" becomes the host
+/// Returns an object file. The GPU's intrinsic "llvm.X", or its instruction X
+/// in inline assembly, becomes the host
 /// function "sim.X", and each access to global memory first goes through
 /// "sim.access", with the source line from the module's debug information.
 llvm::Expected<std::string> generateSimulation(llvm::Module &module,

@@ -1,6 +1,6 @@
 // The simulator's faults that no compiled kernel should ever have.
 
-#include "runtime/Devices/SimulatedBlock.h"
+#include "runtime/Devices/SimulatedBarrier.h"
 #include "support/Error.h"
 
 #include <gmock/gmock.h>
@@ -15,7 +15,9 @@ static std::string faultOf(SimulatedBlock::Entry entry) {
   auto start = reinterpret_cast<uint64_t>(memory.data());
   std::array<uint64_t, 4> slots{start, 1, 1, 1};
   Region region{"x", 0, start, start + sizeof(memory), true};
-  Plan plan{.entry = "k", .schedule = {.threadsPerRow = 64, .rowsPerBlock = 1}};
+  Plan plan{.entry = "k",
+            .schedule = {.threadsPerRow = 64, .rowsPerBlock = 1},
+            .sharedBytes = 16};
   Launch launch{slots, {&region, 1}};
   memory.fill(0);
   try {
@@ -57,6 +59,33 @@ TEST(SimulatedBlock, CatchesAShuffleWithALaneThatHasReturned) {
                   block().exchange(0, block().laneId() ^ 1);
               }),
               testing::HasSubstr("a lane that has returned"));
+}
+
+static SimulatedBarrier &barrier() {
+  return *reinterpret_cast<SimulatedBarrier *>(block().getSharedMemory());
+}
+
+TEST(SimulatedBlock, AnMbarriersPhaseEndsWithItsLastByte) {
+  static int32_t stored;
+  auto entry = [](const uint64_t *) {
+    if (block().threadId() == 0) {
+      barrier().initialise(1);
+      barrier().arrive(8);
+    }
+    if (block().threadId() == 63)
+      barrier().complete(stored);
+    while (!barrier().tryWait(0))
+      continue;
+  };
+  stored = 8;
+  EXPECT_EQ(faultOf(entry), "");
+  stored = 4;
+  EXPECT_THAT(faultOf(entry), testing::HasSubstr("wait for each other"));
+}
+
+TEST(SimulatedBlock, CatchesAnMbarrierThatIsNotInitialised) {
+  EXPECT_THAT(faultOf([](const uint64_t *) { barrier().complete(4); }),
+              testing::HasSubstr("before it is initialised"));
 }
 
 TEST(SimulatedBlock, CatchesThreadsThatWaitForever) {
