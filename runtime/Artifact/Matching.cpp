@@ -16,8 +16,6 @@ long rankTarget(const Plan &plan, const Place &place) {
     long level = target.starts_with("x86-64-v") ? target.back() - '0' : 0;
     return place.isCpu && level <= getHostLevel() ? level : 0;
   }
-  if (plan.schedule.blocksPerRow > 1 && !place.gpu->hasClusters)
-    return 0;
   // PTX also runs on every later architecture.
   if (long capability = capabilityOf(target))
     return capability <= capabilityOf(place.gpu->architecture) ? capability : 0;
@@ -31,6 +29,10 @@ long rankTarget(const Plan &plan, const Place &place) {
     if (own.find(wanted.substr(start, end + 1 - start)) == std::string::npos)
       return 0;
   return parts;
+}
+
+bool hasRoomFor(const Plan &plan, const Place &place) {
+  return !place.gpu || plan.schedule.blocksPerRow <= place.gpu->clusterBlocks;
 }
 
 /// In the order in which they explain a refusal best.
@@ -158,12 +160,15 @@ bool serves(const StoredVariant &variant, const VariantRequest &request) {
 const StoredVariant *findVariant(Candidates variants,
                                  const VariantRequest &request) {
   const StoredVariant *best = nullptr;
-  std::tuple<bool, long, int> bestRank;
+  std::tuple<bool, long, int, int64_t> bestRank;
   Schedule pinned = Schedule::parse(request.schedule);
   for (const StoredVariant *variant : variants) {
-    long target = rankTarget(variant->artifact.plan, *request.place);
-    std::tuple rank(variant->pinned == pinned, target, countAssumed(*variant));
-    if (target > 0 && rank > bestRank && serves(*variant, request))
+    const Plan &plan = variant->artifact.plan;
+    long target = rankTarget(plan, *request.place);
+    std::tuple rank(variant->pinned == pinned, target, countAssumed(*variant),
+                    plan.schedule.countBlocksPerRow());
+    if (target > 0 && rank > bestRank && hasRoomFor(plan, *request.place) &&
+        serves(*variant, request))
       best = variant, bestRank = rank;
   }
   return best;
@@ -186,14 +191,15 @@ std::string explainMismatch(Candidates variants, const BoundCall &call) {
   }
   if (!closest)
     return "has no code for " + place.name +
-           (place.gpu ? " (" + place.gpu->architecture +
-                            (capabilityOf(place.gpu->architecture) >= 90 &&
-                                     !place.gpu->hasClusters
-                                 ? ", whose driver is too old for clusters)"
-                                 : ")")
-                      : "") +
+           (place.gpu ? " (" + place.gpu->architecture + ")" : "") +
            "; it was compiled for " + join(targets) +
            (place.isSimulated() ? ", and only source can be simulated" : "");
+  if (least.first == Misfit::None)
+    return "needs a cluster of " +
+           std::to_string(closest->artifact.plan.schedule.blocksPerRow) +
+           " blocks, which " + place.name +
+           " cannot run with this driver and this context's multiprocessors; "
+           "build it again, with no blocks_per_row";
   if (least.first == Misfit::Width)
     return "has no code for rows of " + std::to_string(request.length) +
            "; it was compiled for " + join(widths);

@@ -14,8 +14,8 @@ std::vector<const StoredVariant *> listVariants(const StoredInstance &instance);
 /// Whether all that the variant assumes is true of the request, its place
 /// aside.
 bool serves(const StoredVariant &variant, const VariantRequest &request);
-/// Of those that serve, the one for the newest target that assumes most, or
-/// null.
+/// Of those that serve, the one for the newest target that assumes most and has
+/// the largest cluster that may fit, or null.
 const StoredVariant *findVariant(Candidates variants,
                                  const VariantRequest &request);
 /// Why there is none, as in "needs the last stride of 'x' to be 1".

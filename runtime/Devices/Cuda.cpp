@@ -1,4 +1,4 @@
-// NVIDIA's GPUs, used through their primary contexts, as PyTorch uses them.
+// NVIDIA's GPUs, used in the caller's context, as the CUDA runtime uses them.
 
 #include "runtime/Devices/CudaCapture.h"
 #include "runtime/Devices/DriverConstants.h"
@@ -29,11 +29,15 @@ public:
   Result (*getDeviceAttribute)(int *, int, int) = nullptr;
   Result (*retainPrimaryContext)(Handle *, int) = nullptr;
   Result (*getCurrentContext)(Handle *) = nullptr;
+  Result (*getStreamContext)(Handle, Handle *) = nullptr;
+  Result (*getCurrentDevice)(int *) = nullptr;
   Result (*pushContext)(Handle) = nullptr;
   Result (*popContext)(Handle *) = nullptr;
   Result (*loadModule)(Handle *, const void *, unsigned, int *,
                        void **) = nullptr;
-  /// These are null in a driver before cuda::earlyStartVersion.
+  /// These are null in a driver that is too old for them.
+  Result (*getContextId)(Handle, uint64_t *) = nullptr;
+  Result (*getResource)(Handle, cuda::Resource *, int) = nullptr;
   Result (*launchConfigured)(const cuda::LaunchConfig *, Handle, void **,
                              void **) = nullptr;
   Result (*countClusters)(int *, Handle, const cuda::LaunchConfig *) = nullptr;
@@ -59,11 +63,17 @@ private:
     bind(getDeviceAttribute, "cuDeviceGetAttribute");
     bind(retainPrimaryContext, "cuDevicePrimaryCtxRetain");
     bind(getCurrentContext, "cuCtxGetCurrent");
+    bind(getStreamContext, "cuStreamGetCtx");
+    bind(getCurrentDevice, "cuCtxGetDevice");
     bind(pushContext, "cuCtxPushCurrent_v2");
     bind(popContext, "cuCtxPopCurrent_v2");
     bind(loadModule, "cuModuleLoadDataEx");
     check(init(0), "start");
     check(getVersion(&version), "tell its version");
+    if (version >= cuda::contextIdVersion)
+      bind(getContextId, "cuCtxGetId");
+    if (version >= cuda::greenContextVersion)
+      bind(getResource, "cuCtxGetDevResource");
     if (version >= cuda::earlyStartVersion) {
       bind(launchConfigured, "cuLaunchKernelEx");
       bind(countClusters, "cuOccupancyMaxActiveClusters");
@@ -91,7 +101,7 @@ std::string ptxVersionOf(const std::string &ptx) {
 
 class CudaGpu : public Gpu {
 public:
-  explicit CudaGpu(int ordinal) : Gpu(CudaDriver::get()) {
+  CudaGpu(int ordinal, GpuContext own) : Gpu(CudaDriver::get()) {
     if (GpuDriver::Result result = cuda.getDevice(&device, ordinal))
       cuda.fail(result, "open GPU " + std::to_string(ordinal));
     std::array<char, 256> text{};
@@ -105,10 +115,27 @@ public:
     multiprocessors = getAttribute(cuda::multiprocessorCountAttribute);
     sharedBytes = getAttribute(cuda::sharedBytesAttribute);
     cacheBytes = getAttribute(cuda::cacheBytesAttribute);
-    hasClusters =
-        cuda.countClusters && getAttribute(cuda::clusterLaunchAttribute);
+    context = own;
+    if (context.handle)
+      examineContext();
+    if (cuda.countClusters && getAttribute(cuda::clusterLaunchAttribute))
+      clusterBlocks = multiprocessors - withheldMultiprocessors;
     fencesShared = cuda.version >= cuda::sharedFenceVersion;
     startsEarly = cuda.launchConfigured && wantsEarlyStarts();
+  }
+
+  GpuContext findContext(void *stream) const override {
+    GpuContext found;
+    if (reinterpret_cast<uintptr_t>(stream) > cuda::perThreadStream)
+      cuda.check(cuda.getStreamContext(stream, &found.handle),
+                 "find the stream's context");
+    else if (found.handle = getCurrentContext();
+             !found.handle || getCurrentDevice() != device)
+      found.handle = getPrimaryContext();
+    if (cuda.getContextId)
+      cuda.check(cuda.getContextId(found.handle, &found.id),
+                 "identify the context");
+    return found;
   }
 
   void launchEarly(GpuDriver::Handle function, const Schedule &schedule,
@@ -146,12 +173,45 @@ private:
     return value;
   }
 
+  GpuDriver::Handle getCurrentContext() const {
+    GpuDriver::Handle current = nullptr;
+    cuda.check(cuda.getCurrentContext(&current), "find the current context");
+    return current;
+  }
+
+  int getCurrentDevice() const {
+    int current = 0;
+    cuda.check(cuda.getCurrentDevice(&current), "find the current GPU");
+    return current;
+  }
+
+  GpuDriver::Handle getPrimaryContext() const {
+    std::call_once(primaryCreated, [&] {
+      cuda.check(cuda.retainPrimaryContext(&primary, device),
+                 "create a context");
+    });
+    return primary;
+  }
+
+  void examineContext() {
+    Scope scope(*this);
+    if (int owner = getCurrentDevice(); owner != device)
+      refuseArgument("the stream belongs to cuda:" + std::to_string(owner) +
+                     ", but the tensors are on cuda:" + std::to_string(device));
+    // A GPU that cannot be partitioned need not answer.
+    cuda::Resource resource{};
+    if (cuda.getResource && !cuda.getResource(context.handle, &resource,
+                                              cuda::multiprocessorResource))
+      withheldMultiprocessors = multiprocessors - resource.multiprocessors;
+  }
+
   static std::array<uint32_t, 3> threadsOf(const Schedule &schedule) {
     return {static_cast<uint32_t>(schedule.blockThreads()), 1, 1};
   }
 
-  void noteMargin(GpuDriver::Handle function) const override {
-    cuda.capture.noteMargin(function);
+  void noteLoaded(GpuDriver::Handle function,
+                  const Schedule &schedule) const override {
+    cuda.capture.noteOwn(function, schedule.margin > 0);
   }
 
   int64_t countClusters(GpuDriver::Handle function,
@@ -160,26 +220,21 @@ private:
         {static_cast<uint32_t>(schedule.blocksPerRow), 1, 1},
         threadsOf(schedule)};
     int count = 0;
-    if (hasClusters)
-      cuda.check(cuda.countClusters(&count, function, &config),
-                 "count the clusters that fit");
+    cuda.check(cuda.countClusters(&count, function, &config),
+               "count the clusters that fit");
     return count;
   }
 
-  std::optional<int> enter() const override {
-    std::call_once(contextCreated, [&] {
-      cuda.check(cuda.retainPrimaryContext(&context, device),
-                 "create a context");
-    });
-    GpuDriver::Handle current = nullptr;
-    cuda.check(cuda.getCurrentContext(&current), "find the current context");
-    if (current == context)
+  std::optional<int> enter() const final {
+    GpuDriver::Handle own =
+        context.handle ? context.handle : getPrimaryContext();
+    if (getCurrentContext() == own)
       return std::nullopt;
-    cuda.check(cuda.pushContext(context), "switch to the GPU");
+    cuda.check(cuda.pushContext(own), "switch to the GPU");
     return 0;
   }
 
-  void leave(int) const override {
+  void leave(int) const final {
     GpuDriver::Handle popped = nullptr;
     cuda.popContext(&popped);
   }
@@ -210,16 +265,16 @@ private:
   int device = 0;
   bool startsEarly = false;
   /// Created on demand, since listing devices should not cost their memory.
-  mutable std::once_flag contextCreated;
-  mutable GpuDriver::Handle context = nullptr;
+  mutable std::once_flag primaryCreated;
+  mutable GpuDriver::Handle primary = nullptr;
 };
 
 } // namespace
 
 constinit const GpuVendor nvidia{
     "cuda", kDLCUDA, []() -> const GpuDriver & { return CudaDriver::get(); },
-    [](int ordinal) -> std::unique_ptr<Gpu> {
-      return std::make_unique<CudaGpu>(ordinal);
+    [](int ordinal, GpuContext context) -> std::unique_ptr<Gpu> {
+      return std::make_unique<CudaGpu>(ordinal, context);
     }};
 
 } // namespace normc

@@ -25,26 +25,33 @@ bool CudaCapture::startsEarly(Handle kernel) const {
          edge.type == cuda::earlyStartEdge;
 }
 
-void CudaCapture::noteMargin(Handle function) const {
+void CudaCapture::noteOwn(Handle function, bool hasMargin) const {
   std::scoped_lock lock(mutex);
-  withMargins.insert(function);
+  margins[function] = hasMargin;
 }
 
-bool CudaCapture::hasMargin(Handle function) const {
+std::optional<bool> CudaCapture::hasMargin(Handle function) const {
   std::scoped_lock lock(mutex);
-  return withMargins.contains(function);
+  auto found = margins.find(function);
+  return found == margins.end() ? std::nullopt : std::optional(found->second);
 }
 
 CudaCapture::Choice CudaCapture::choose(void *stream) const {
   Handle ahead = findKernelAhead(stream);
+  if (!ahead)
+    return {Start::WhenLet};
+  cuda::KernelNode node{};
+  bool isDescribed = !describeKernel(ahead, &node);
+  // normc's kernels let no other start, as it might read before it waits. An
+  // edge frees just this one, unless it would then wait in a margin.
+  if (std::optional<bool> margin = hasMargin(node.function))
+    return {*margin ? Start::AfterItEnds : Start::Alongside, ahead};
   // A kernel that starts early is likely to let the next one. To wait for the
   // word of another costs more than to wait for its end.
-  if (!ahead || startsEarly(ahead))
+  if (startsEarly(ahead))
     return {Start::WhenLet, ahead};
   // A matrix product, which asks for shared memory, leaves no room beside it.
-  cuda::KernelNode node{};
-  bool leavesRoom = !describeKernel(ahead, &node) && !node.sharedBytes &&
-                    !hasMargin(node.function);
+  bool leavesRoom = isDescribed && !node.sharedBytes;
   return {leavesRoom ? Start::Alongside : Start::AfterItEnds, ahead};
 }
 

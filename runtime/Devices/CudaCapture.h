@@ -6,8 +6,9 @@
 #include "runtime/Devices/DriverConstants.h"
 #include "runtime/Devices/GpuDriver.h"
 
+#include <map>
 #include <mutex>
-#include <set>
+#include <optional>
 
 namespace normc {
 
@@ -36,8 +37,8 @@ struct CudaCapture {
   /// must be one that waits for the kernel ahead by itself.
   Result setStart(void *stream, Choice choice) const;
 
-  /// No kernel is to start alongside this one, as it would wait in the margin.
-  void noteMargin(Handle function) const;
+  /// Told of each of normc's kernels, as it is loaded.
+  void noteOwn(Handle function, bool hasMargin) const;
 
   Result (*describe)(Handle, int *, uint64_t *, Handle *, const Handle **,
                      const cuda::Edge **, size_t *) = nullptr;
@@ -50,10 +51,11 @@ struct CudaCapture {
 private:
   Handle findKernelAhead(void *stream) const;
   bool startsEarly(Handle kernel) const;
-  bool hasMargin(Handle function) const;
+  /// Nothing if the kernel is not normc's.
+  std::optional<bool> hasMargin(Handle function) const;
 
   mutable std::mutex mutex;
-  mutable std::set<Handle> withMargins;
+  mutable std::map<Handle, bool> margins;
 };
 
 } // namespace normc

@@ -24,8 +24,12 @@ inline constexpr int capabilityMinorAttribute = 76;
 inline constexpr int clusterLaunchAttribute = 120;
 inline constexpr int errorLogOption = 5;
 inline constexpr int errorLogSizeOption = 6;
-/// The first driver that can capture a launch that starts early.
+/// The first driver whose contexts have ids.
+inline constexpr int contextIdVersion = 12000;
+/// The first that can capture a programmatic dependent launch.
 inline constexpr int earlyStartVersion = 12030;
+/// The first with green contexts.
+inline constexpr int greenContextVersion = 12040;
 /// The first that reads PTX 8.6.
 inline constexpr int sharedFenceVersion = 12070;
 inline constexpr int earlyStartAttribute = 6;
@@ -34,6 +38,16 @@ inline constexpr int kernelNodeType = 0;
 inline constexpr unsigned replaceDependencies = 1;
 inline constexpr uint8_t blocksStartedPort = 2;
 inline constexpr uint8_t earlyStartEdge = 1;
+/// Handles up to this one stand for default streams of the current context.
+inline constexpr uintptr_t perThreadStream = 2;
+inline constexpr int multiprocessorResource = 1;
+
+/// CUdevResource.
+struct Resource {
+  std::array<std::byte, 96> unused0;
+  uint32_t multiprocessors;
+  std::array<std::byte, 44> unused1;
+};
 
 /// CUgraphEdgeData. All zeros is the usual edge.
 struct Edge {

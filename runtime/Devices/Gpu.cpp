@@ -42,7 +42,7 @@ public:
     // Placed among the last blocks of the kernel ahead, persistent ones may not
     // all fit, and those left over then take their turns after the others.
     constexpr int64_t fewBlocks = 2, fewTurns = 8;
-    bool mayStartEarly = artifact.plan.startsEarly &&
+    bool mayStartEarly = artifact.plan.startsEarly && launch.mayStartEarly &&
                          (launch.turns <= fewTurns || blocksEach <= fewBlocks);
     Gpu::Scope scope(gpu);
     if (mayStartEarly)
@@ -140,21 +140,15 @@ std::unique_ptr<LoadedKernel> Gpu::load(const Artifact &artifact) const {
   // HIP's estimate may be zero for a kernel that does run.
   kernel->blocksEach =
       std::min<int64_t>(std::max(fit, 1), schedule.blocksPerMultiprocessor);
-  kernel->residentBlocks =
-      (multiprocessors - schedule.margin) * kernel->blocksEach;
-  if (schedule.blocksPerRow > 1) {
-    int64_t clusters = countClusters(kernel->function, schedule);
-    if (!clusters)
-      throw Failure(ErrorKind::Device,
-                    name + ", with a driver for " + driver.describeVersion() +
-                        ", cannot run a cluster of " +
-                        std::to_string(schedule.blocksPerRow) +
-                        " blocks; compile with the schedule blocks_per_row=1");
-    kernel->residentBlocks = std::clamp<int64_t>(
-        kernel->residentBlocks / schedule.blocksPerRow, 1, clusters);
-  }
-  if (schedule.margin)
-    noteMargin(kernel->function);
+  // A margin that suits the GPU may be all that a green context has.
+  int64_t usable = std::max<int64_t>(
+      multiprocessors - withheldMultiprocessors - schedule.margin, 1);
+  kernel->residentBlocks = std::max<int64_t>(
+      usable * kernel->blocksEach / schedule.countBlocksPerRow(), 1);
+  if (schedule.blocksPerRow > 1)
+    kernel->residentBlocks = std::min(
+        kernel->residentBlocks, countClusters(kernel->function, schedule));
+  noteLoaded(kernel->function, schedule);
   std::ignore = module.release();
   return kernel;
 }

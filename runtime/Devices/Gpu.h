@@ -11,14 +11,23 @@
 
 namespace normc {
 
-/// All functions throw Failure.
+/// A CUDA context. A destroyed one's handle may come again, but not its id.
+struct GpuContext {
+  /// Null for the device's primary context, and under HIP.
+  GpuDriver::Handle handle = nullptr;
+  uint64_t id = 0;
+};
+
+/// A GPU as one context has it. All functions throw Failure.
 class Gpu {
 public:
   virtual ~Gpu() = default;
 
   std::string describe() const;
+  /// Where the calling thread's work on `stream` runs.
+  virtual GpuContext findContext(void * /*stream*/) const { return {}; }
   /// The code stays loaded for good, because a captured graph may launch it at
-  /// any time.
+  /// any time. It has no resident blocks if its cluster does not fit.
   std::unique_ptr<LoadedKernel> load(const Artifact &artifact) const;
 
   /// The device must be current. `options` are the driver's `extra`.
@@ -37,7 +46,7 @@ public:
   void freeInOrder(uint64_t address, void *stream) const noexcept;
   void clear(uint64_t address, size_t bytes, void *stream) const;
 
-  /// Makes the device current for this thread while it lives.
+  /// Makes the device and the context current for this thread while it lives.
   class Scope {
   public:
     explicit Scope(const Gpu &gpu) : gpu(gpu), previous(gpu.enter()) {}
@@ -57,12 +66,16 @@ public:
   std::string name;
   /// Such as "sm_90" or "gfx942:sramecc+:xnack-".
   std::string architecture;
+  GpuContext context;
   int64_t multiprocessors = 0;
+  /// Those that the context leaves to others, as a green one does.
+  int64_t withheldMultiprocessors = 0;
   /// The most that a block may have.
   int64_t sharedBytes = 0;
   /// Of its L2 cache. Zero if that is not known.
   int64_t cacheBytes = 0;
-  bool hasClusters = false;
+  /// No larger cluster can run. A smaller one may not fit either.
+  int64_t clusterBlocks = 1;
   /// Whether its driver has a cluster's fence for shared memory alone.
   bool fencesShared = false;
 
@@ -74,8 +87,7 @@ protected:
   virtual void leave(int previous) const = 0;
   /// `code` outlives the module.
   virtual GpuDriver::Handle loadModule(const std::string &code) const = 0;
-  /// Told of each kernel with an sm_margin, as it is loaded.
-  virtual void noteMargin(GpuDriver::Handle) const {}
+  virtual void noteLoaded(GpuDriver::Handle, const Schedule &) const {}
   /// How many can run at once.
   virtual int64_t countClusters(GpuDriver::Handle, const Schedule &) const {
     return 0;
@@ -92,7 +104,7 @@ struct GpuVendor {
   DLDeviceType deviceType;
   /// The error says what was looked for, and what to do.
   const GpuDriver &(*getDriver)();
-  std::unique_ptr<Gpu> (*open)(int ordinal);
+  std::unique_ptr<Gpu> (*open)(int ordinal, GpuContext context);
 };
 
 extern const GpuVendor nvidia, amd;

@@ -144,7 +144,7 @@ private:
 
 constinit const GpuVendor amd{
     "hip", kDLROCM, []() -> const GpuDriver & { return HipDriver::get(); },
-    [](int ordinal) -> std::unique_ptr<Gpu> {
+    [](int ordinal, GpuContext) -> std::unique_ptr<Gpu> {
       return std::make_unique<HipGpu>(ordinal);
     }};
 

@@ -18,9 +18,8 @@ TargetInfo targetFor(const Place &place) {
     TargetInfo target =
         unwrap(describeTarget(unwrap(targetForGpu(place.gpu->architecture))));
     target.processor = place.gpu->architecture;
-    target.clusterBlocks = std::min(
-        target.clusterBlocks,
-        place.gpu->hasClusters ? place.gpu->multiprocessors / 2 + 1 : 1);
+    target.clusterBlocks =
+        std::min(target.clusterBlocks, place.gpu->clusterBlocks);
     constexpr int64_t largeCacheBytes = 24 << 20;
     target.hasLargeCache &= place.gpu->cacheBytes >= largeCacheBytes;
     target.fencesShared = place.gpu->fencesShared;

@@ -55,6 +55,7 @@ Trial::Trial(Kernel &kernel, const normc_call &described, const Place &place)
   call.args = arguments.data();
   call.results = results.data();
   call.scratch = &scratchAllocator;
+  call.stream = nullptr;
   call.allocate_context = this;
   call.allocate = [](void *context, const normc_result *result) {
     auto &self = *static_cast<Trial *>(context);

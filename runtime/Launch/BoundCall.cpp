@@ -10,6 +10,9 @@ BoundCall::BoundCall(Kernel &kernel, const normc_call &call, Purpose purpose)
     : BoundCall(kernel, call, purpose, std::nullopt) {
   place = purpose == Purpose::Inspect ? &Place::named(call.target)
                                       : &Place::forLaunch(device, call.target);
+  // Host tensors are staged on a default stream.
+  if (purpose == Purpose::Launch)
+    place = &place->forStream(findVendor(device) ? call.stream : nullptr);
   if (rows)
     bindRows();
   else
@@ -125,14 +128,31 @@ VariantRequest BoundCall::getRequest() const {
           rows && rows->countLooped() ? policy.period : 1};
 }
 
+/// How a context's multiprocessors are grouped decides which clusters fit, and
+/// the driver tells that only of loaded code.
+const LoadedKernel &BoundCall::findVariantThatFits() {
+  while (true) {
+    const LoadedKernel &loaded = instance->getVariant(*this);
+    if (loaded.countResidentBlocks())
+      return loaded;
+    int64_t blocks = loaded.schedule.blocksPerRow;
+    if (Schedule::parse(getRequest().schedule).blocksPerRow)
+      refuseArgument("a cluster of " + std::to_string(blocks) +
+                     " blocks does not fit the multiprocessors that this "
+                     "context has of " +
+                     place->gpu->name + "; leave blocks_per_row to normc");
+    place = &place->withClustersBelow(blocks);
+  }
+}
+
 void BoundCall::launch() {
   if (!hasWork)
     return;
-  const LoadedKernel &loaded = instance->getVariant(*this);
+  const LoadedKernel &loaded = findVariantThatFits();
   if (rows && rows->countLooped())
     launchPersistent(loaded);
   else
-    place->launch(loaded, parameters.toLaunch(call.stream), device);
+    place->launch(loaded, parameters.toLaunch(call), device);
 }
 
 std::pair<std::string_view, bool> BoundCall::nameSlot(size_t slot) const {

@@ -70,6 +70,7 @@ private:
                     const Constant &constant);
   View makeView(const DLTensor &tensor, std::string_view name);
   Instance &findInstance();
+  const LoadedKernel &findVariantThatFits();
 
   // RowBinding.cpp
   void classifyRows();

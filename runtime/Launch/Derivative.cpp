@@ -201,6 +201,7 @@ void BackwardCall::launch() const {
       refuseArgument(view.describe() + " is a sum, so it must be contiguous");
     if (findVendor(view.device))
       Place::forLaunch(view.device, nullptr)
+          .forStream(call.stream)
           .gpu->clear(view.begin, bytes, call.stream);
     else
       std::memset(asPointer(view.begin), 0, bytes);

@@ -3,6 +3,7 @@
 #ifndef NORMC_RUNTIME_LAUNCH_PARAMETERS_H
 #define NORMC_RUNTIME_LAUNCH_PARAMETERS_H
 
+#include "normc/normc.h"
 #include "runtime/Devices/LoadedKernel.h"
 #include "runtime/Launch/View.h"
 
@@ -40,9 +41,11 @@ struct Parameters {
     slots.insert(slots.end(), programs.begin(), programs.end());
   }
 
-  Launch toLaunch(void *stream) const {
-    return {
-        {slots.data(), slots.size()}, {regions.data(), regions.size()}, stream};
+  Launch toLaunch(const normc_call &call) const {
+    return {.slots = {slots.data(), slots.size()},
+            .regions = {regions.data(), regions.size()},
+            .stream = call.stream,
+            .mayStartEarly = !(call.flags & NORMC_CALL_NO_PDL)};
   }
 
   SmallList<uint64_t, 40> slots;

@@ -59,7 +59,7 @@ void BoundCall::launchPersistent(const LoadedKernel &loaded) {
 
   Parameters actual;
   rows->pack(policy, {blocks, perBlock, {sums.data(), sums.size()}}, actual);
-  Launch launch = actual.toLaunch(call.stream);
+  Launch launch = actual.toLaunch(call);
   launch.turns = ceilDiv(needed, blocks);
   place->launch(loaded, launch, device);
 
@@ -101,7 +101,8 @@ void BoundCall::bindFinisher(std::span<const RowCall::Sum> sums,
                     .grid = &programs,
                     .grid_rank = 1,
                     .stream = call.stream,
-                    .target = call.target};
+                    .target = call.target,
+                    .flags = call.flags & NORMC_CALL_NO_PDL};
   BoundCall finisher(kernel.getFinisher(sums.size(), place->isCpu), finish,
                      purpose);
   visit(finisher);

@@ -1,22 +1,44 @@
 #include "runtime/Launch/Place.h"
 
-#include "runtime/Launch/Memo.h"
 #include "support/Error.h"
 
 #include <charconv>
 
 namespace normc {
 
+static std::unique_ptr<Place> open(DLDevice device, GpuContext context) {
+  const GpuVendor &vendor = *findVendor(device);
+  return std::make_unique<Place>(
+      std::string(vendor.name) + ":" + std::to_string(device.device_id),
+      /*isCpu=*/false, vendor.open(device.device_id, context), device);
+}
+
 const Place &Place::onGpu(const GpuVendor &vendor, int ordinal) {
   struct Gpus : Memo<Place> {};
   Key key;
   key.add(vendor.deviceType);
   key.add(ordinal);
-  return immortal<Gpus>().get(key.str(), [&] {
-    return std::make_unique<Place>(std::string(vendor.name) + ":" +
-                                       std::to_string(ordinal),
-                                   /*isCpu=*/false, vendor.open(ordinal),
-                                   DLDevice{vendor.deviceType, ordinal});
+  return immortal<Gpus>().get(
+      key.str(), [&] { return open({vendor.deviceType, ordinal}, {}); });
+}
+
+const Place &Place::forStream(void *stream) const {
+  GpuContext context = gpu ? gpu->findContext(stream) : GpuContext();
+  if (!context.handle)
+    return *this;
+  Key key;
+  key.add(context.handle);
+  key.add(context.id);
+  return inContexts.get(key.str(), [&] { return open(device, context); });
+}
+
+const Place &Place::withClustersBelow(int64_t blocks) const {
+  Key key;
+  key.add(blocks);
+  return withSmallerClusters.get(key.str(), [&] {
+    std::unique_ptr<Place> place = open(device, gpu->context);
+    place->gpu->clusterBlocks = blocks / 2;
+    return place;
   });
 }
 

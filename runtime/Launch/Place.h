@@ -4,6 +4,7 @@
 #define NORMC_RUNTIME_LAUNCH_PLACE_H
 
 #include "runtime/Devices/Gpu.h"
+#include "runtime/Launch/Memo.h"
 
 namespace normc {
 
@@ -15,6 +16,12 @@ struct Place {
   /// the compiler knows whether there is such a one.
   static const Place &named(const char *target);
   static const Place &onGpu(const GpuVendor &vendor, int ordinal);
+
+  /// The same GPU in the context of `stream`, which for a default stream is the
+  /// current one. Each context has code and multiprocessors of its own.
+  const Place &forStream(void *stream) const;
+  /// The same GPU and context, for code whose clusters have fewer blocks.
+  const Place &withClustersBelow(int64_t blocks) const;
 
   bool isReal() const { return gpu || name == "cpu"; }
   bool isSimulated() const { return name.starts_with("sim:"); }
@@ -35,6 +42,8 @@ struct Place {
   std::unique_ptr<Gpu> gpu;
   /// Where its tensors are.
   DLDevice device{kDLCPU, 0};
+  /// What forStream and withClustersBelow have returned.
+  mutable Memo<Place> inContexts, withSmallerClusters;
 };
 
 } // namespace normc

@@ -14,7 +14,7 @@ Scratch::Scratch(const normc_call &call, DLDevice device, size_t bytes)
     if (allocator->allocate)
       memory = allocator->allocate(allocator->context, device, bytes, stream);
   } else if (findVendor(device)) {
-    gpu = Place::forLaunch(device, nullptr).gpu.get();
+    gpu = Place::forLaunch(device, nullptr).forStream(stream).gpu.get();
     memory = asPointer(gpu->allocateInOrder(bytes, stream));
   } else {
     memory = std::malloc(bytes);

@@ -137,8 +137,8 @@ typedef struct normc_allocator {
 typedef enum normc_call_flag {
   /* A pointer-level kernel rounds each product before it adds it. */
   NORMC_CALL_NO_FP_FUSION = 1,
-  /* No programmatic dependent launch: the kernel starts after the one ahead has
-   * ended, and does not let the next one start before it has ended itself. */
+  /* No programmatic dependent launch: each of the call's kernels starts after
+   * the one ahead has ended. */
   NORMC_CALL_NO_PDL = 2
 } normc_call_flag;
 
@@ -164,7 +164,9 @@ typedef struct normc_call {
   /* NULL means malloc, or the stream-ordered pool of the GPU's driver. */
   const normc_allocator *scratch;
 
-  /* The CUstream or hipStream_t for GPU tensors. NULL is the default stream. */
+  /* The CUstream or hipStream_t for GPU tensors. The call runs in its context.
+   * NULL is the default stream of the current context, or of the primary one if
+   * none of the tensors' GPU is current. */
   void *stream;
 
   /* Where tensors in host memory run: "cpu", "sim:ARCH", or "cuda" or

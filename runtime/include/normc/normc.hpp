@@ -152,6 +152,8 @@ struct Options {
   const normc_allocator *scratch = nullptr;
   const char *target = nullptr;
   const char *schedule = nullptr;
+  /// Any of normc_call_flag.
+  uint32_t flags = 0;
 };
 
 namespace detail {
@@ -180,6 +182,7 @@ public:
     call.stream = options.stream;
     call.target = options.target;
     call.schedule = options.schedule;
+    call.flags = options.flags;
   }
   Call(const Call &) = delete;
   Call &operator=(const Call &) = delete;
