@@ -97,6 +97,7 @@ struct Candidate {
 std::vector<Candidate> listCandidates(const BoundCall &call) {
   const JitInstance &instance = JitInstance::of(call);
   VariantRequest request = call.getRequest();
+  request.place = &request.place->forStream(nullptr);
   Compiled usual = compileVariant(instance.typed, request, Stage::Tile);
   std::vector<Candidate> candidates{{usual.artifact.plan.schedule.str()}};
   for (const Schedule &schedule :
@@ -110,6 +111,7 @@ std::vector<Candidate> listCandidates(const BoundCall &call) {
       own.schedule = candidate.schedule;
       try {
         candidate.code = loadVariant(instance.typed, own);
+        candidate.isUsable = candidate.code->countResidentBlocks() > 0;
       } catch (const std::exception &) {
         candidate.isUsable = false;
       }
@@ -154,6 +156,10 @@ std::string tuneCall(Kernel &kernel, const normc_call &call,
   std::optional<TuningTable::Subject> subject = TuningTable::Subject::of(bound);
   if (!subject)
     refuseArgument("there is nothing to time in rows of no elements");
+  // An entry serves the whole GPU, whatever part of it the caller has.
+  std::optional<Gpu::Scope> primaryContext;
+  if (place.gpu)
+    primaryContext.emplace(*place.gpu);
   std::vector<Candidate> candidates = listCandidates(bound);
   size_t count = candidates.size();
   {
