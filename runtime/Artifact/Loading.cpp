@@ -11,6 +11,11 @@ static std::unique_ptr<LoadedKernel> load(const StoredVariant &variant,
   const Plan &plan = variant.artifact.plan;
   if (!place.gpu)
     return makeHostKernel(plan, loadSharedObject(variant.artifact));
+  // Stored code may release dependents before its stores, and its cubin too.
+  constexpr std::string_view release = "griddepcontrol.launch_dependents;";
+  if (size_t at = variant.artifact.code.find(release); at != std::string::npos)
+    return place.gpu->load(
+        {plan, std::string(variant.artifact.code).erase(at, release.size())});
   if (variant.cubin.empty() || capabilityOf(plan.target) / 10 !=
                                    capabilityOf(place.gpu->architecture) / 10)
     return place.gpu->load(variant.artifact);
