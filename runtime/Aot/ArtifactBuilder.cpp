@@ -186,7 +186,7 @@ void ArtifactBuilder::addVariant(StoredInstances &instances,
        call.getSignature().name +
            (request.length ? ", width " + std::to_string(request.length) : "") +
            ", " + target,
-       &variant, request.period});
+       &variant, request.period, &instance});
 }
 
 void ArtifactBuilder::requireUniformPicks() const {
@@ -201,12 +201,30 @@ void ArtifactBuilder::requireUniformPicks() const {
   }
 }
 
-void ArtifactBuilder::run(const Job &job, bool withCubin) {
-  StoredVariant &variant = *job.variant;
+void ArtifactBuilder::run(Job &job, bool withCubin) {
+  compileInto(*job.variant, job, job.schedule, withCubin);
+  Schedule schedule = job.variant->pinned;
+  if (schedule.blocksPerRow ||
+      job.variant->artifact.plan.schedule.blocksPerRow <= 1)
+    return;
+  schedule.blocksPerRow = 1;
+  try {
+    compileInto(job.unclustered.emplace(*job.variant), job, schedule.str(),
+                withCubin);
+  } catch (const Failure &failure) {
+    // A kernel that only a cluster can hold is still of use.
+    if (failure.kind != ErrorKind::Argument)
+      throw;
+    job.unclustered.reset();
+  }
+}
+
+void ArtifactBuilder::compileInto(StoredVariant &variant, const Job &job,
+                                  const std::string &schedule, bool withCubin) {
   Artifact &artifact = variant.artifact;
   artifact = compileVariant(job.typed,
                             {job.place, variant.rank, variant.length,
-                             artifact.plan.parameters, job.schedule, 0,
+                             artifact.plan.parameters, schedule, 0,
                              variant.looped, variant.summed, job.period},
                             Stage::Code)
                  .artifact;
@@ -250,6 +268,9 @@ void ArtifactBuilder::compile(unsigned threads, bool withCubins,
   }
   if (failure)
     std::rethrow_exception(failure);
+  for (Job &job : jobs)
+    if (job.unclustered)
+      job.instance->variants.push_back(std::move(*job.unclustered));
   jobs.clear();
 }
 

@@ -39,6 +39,9 @@ private:
     std::string description;
     StoredVariant *variant;
     int64_t period;
+    StoredInstance *instance;
+    /// For where the variant's cluster does not fit.
+    std::optional<StoredVariant> unclustered;
   };
 
   /// What the file does not keep of a function.
@@ -57,7 +60,9 @@ private:
   void addBackward(StoredFunction &function, Kernel &kernel,
                    const normc_call &call, const uint8_t *wanted);
   void addVariant(StoredInstances &instances, const BoundCall &call);
-  static void run(const Job &job, bool withCubin);
+  static void run(Job &job, bool withCubin);
+  static void compileInto(StoredVariant &variant, const Job &job,
+                          const std::string &schedule, bool withCubin);
 
   ArtifactFile file;
   std::map<std::string, Origin> origins;
