@@ -17,7 +17,8 @@ Backward::Backward(const Definition &definition, const normc_call &call,
                    std::span<const Tensor> inputs, Wanted wanted,
                    nb::object schedule)
     : name(nb::borrow(definition.getName())), handle(definition.getHandle()),
-      kernel(definition.getKernel()), schedule(std::move(schedule)) {
+      kernel(definition.getKernel()), schedule(std::move(schedule)),
+      launchFlags(call.flags) {
   std::vector<uint8_t> flags(wanted.size());
   std::ranges::transform(wanted, flags.begin(),
                          [](const auto &dtype) { return dtype.has_value(); });
@@ -228,7 +229,8 @@ nb::tuple Backward::launch(const nb::tuple &saved,
                     .stream = stream,
                     .schedule = schedule.is_valid()
                                     ? nb::cast<const char *>(schedule)
-                                    : nullptr},
+                                    : nullptr,
+                    .flags = launchFlags},
                    scratch);
   issueWarnings();
   return outgoing;

@@ -90,6 +90,7 @@ private:
   normc_kernel *kernel;
   const normc_derivative *derivative = nullptr;
   nb::object schedule;
+  uint32_t launchFlags;
   std::vector<Argument> arguments;
   std::vector<Gradient> gradients;
   int64_t width = 1;
