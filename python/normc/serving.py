@@ -1,7 +1,7 @@
 """RMSNorm with FlashInfer's names and signatures, so that a server can switch by import.
 
-`enable_pdl` is accepted and has no effect: kernels start early wherever the GPU allows it, unless
-the environment has `NORMC_DEPENDENT_LAUNCH=0`.
+`enable_pdl=False` turns programmatic dependent launch off for a call: its kernel starts after the
+one ahead has ended.
 """
 
 from typing import Any
@@ -17,16 +17,14 @@ def rmsnorm(
     input: Any, weight: Any, eps: float = 1e-6, out: Any = None, enable_pdl: bool | None = None
 ) -> Any:
     """Returns `ops.rms_norm` of `input`, in `out` if that is given. It may be `input`."""
-    _check_weight(weight)
-    return ops.rms_norm(input, weight, eps, out=out)
+    return _normalise(input, weight, eps, False, out, enable_pdl)
 
 
 def gemma_rmsnorm(
     input: Any, weight: Any, eps: float = 1e-6, out: Any = None, enable_pdl: bool | None = None
 ) -> Any:
     """Is `rmsnorm` with the scale `1 + weight`."""
-    _check_weight(weight)
-    return ops.rms_norm(input, weight, eps, zero_centered=True, out=out)
+    return _normalise(input, weight, eps, True, out, enable_pdl)
 
 
 def fused_add_rmsnorm(
@@ -44,7 +42,7 @@ def fused_add_rmsnorm(
         round_sum: The norm sees the sum as `residual` stores it, as if the two steps were
             separate. By default it sees the sum unrounded.
     """
-    _add_and_normalise(input, residual, weight, eps, False, round_sum)
+    _add_and_normalise(input, residual, weight, eps, False, round_sum, enable_pdl)
 
 
 def gemma_fused_add_rmsnorm(
@@ -57,16 +55,32 @@ def gemma_fused_add_rmsnorm(
     round_sum: bool = False,
 ) -> None:
     """Is `fused_add_rmsnorm` with the scale `1 + weight`."""
-    _add_and_normalise(input, residual, weight, eps, True, round_sum)
+    _add_and_normalise(input, residual, weight, eps, True, round_sum, enable_pdl)
 
 
-def _check_weight(weight: Any) -> None:
+def _launch_options(enable_pdl: bool | None) -> dict[str, Any]:
+    return {} if enable_pdl is None or enable_pdl else {"launch_pdl": False}
+
+
+def _normalise(
+    x: Any, weight: Any, eps: float, zero_centered: bool, out: Any, enable_pdl: bool | None
+) -> Any:
     if getattr(weight, "ndim", None) != 1:  # This test spares most calls a slower one.
         _operands.check_vector(weight, "weight")
+    if options := _launch_options(enable_pdl):
+        options["zero_centered"] = zero_centered
+        return launch_norm(_library.RMS_NORM, x, {}, {"weight": weight}, eps, out, **options)
+    return ops.rms_norm(x, weight, eps, zero_centered=zero_centered, out=out)
 
 
 def _add_and_normalise(
-    x: Any, residual: Any, weight: Any, eps: float, zero_centered: bool, round_sum: bool
+    x: Any,
+    residual: Any,
+    weight: Any,
+    eps: float,
+    zero_centered: bool,
+    round_sum: bool,
+    enable_pdl: bool | None,
 ) -> None:
     _operands.require(residual, "residual")
     _operands.check_vector(weight, "weight")
@@ -86,4 +100,5 @@ def _add_and_normalise(
         (x, residual),
         zero_centered=zero_centered,
         round_sum=_operands.as_flag(round_sum, "round_sum"),
+        **_launch_options(enable_pdl),
     )

@@ -34,6 +34,7 @@ def test_serving_norms_write_where_they_are_told(backend, offset):
     assert function(input=x, weight=weight, eps=1e-3, out=out.tensor, enable_pdl=True) is out.tensor
     assert_right(out.checked(), expected)
     assert_right(function(x, weight, 1e-3), expected)
+    assert_right(function(x, weight, 1e-3, enable_pdl=False), expected)
     function(x, weight, 1e-3, x)
     assert_right(x, expected)
 
