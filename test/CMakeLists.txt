@@ -32,7 +32,10 @@ if(NORMC_CUDA_HEADERS AND NORMC_HIP_HEADERS)
   target_include_directories(fake-hip SYSTEM PRIVATE "${NORMC_HIP_HEADERS}")
   target_compile_definitions(fake-hip PRIVATE __HIP_PLATFORM_AMD__)
   target_link_libraries(fake-hip PRIVATE nlohmann_json::nlohmann_json)
-  add_executable(normc-driver-tests unit/Drivers/DriverTest.cpp)
+  add_executable(normc-driver-tests unit/Drivers/ContextTest.cpp
+                 unit/Drivers/DriverTest.cpp)
+  target_compile_definitions(normc-driver-tests PRIVATE
+                             NORMC_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
   target_link_libraries(normc-driver-tests PRIVATE normc fake-cuda fake-hip GTest::gmock_main)
 else()
   set_tests_properties(drivers PROPERTIES DISABLED ON)

@@ -1,10 +1,15 @@
 """Kernels that start before the one ahead of them has ended."""
 
+import ctypes
+from pathlib import Path
+
 import pytest
 import torch
+from autograd_support import LAYER_NORM
 from harness import random
 
-from normc import ops
+import normc
+from normc import ops, serving
 
 pytestmark = pytest.mark.gpu
 
@@ -56,3 +61,85 @@ def test_a_kernel_that_starts_alongside_a_slow_one_waits_for_its_result():
     for _ in range(5):
         graph.replay()
         assert torch.equal(result, expected)
+
+
+@pytest.fixture
+def hopper():
+    if torch.version.hip or torch.cuda.get_device_capability() < (9, 0):
+        pytest.skip("needs a GPU with programmatic dependent launch")
+
+
+@pytest.fixture
+def copy_before_waiting(hopper):
+    """Copies an element, as a dependent launch that reads it too soon."""
+    triton = pytest.importorskip("triton")
+    tl = triton.language
+
+    @triton.jit
+    def copy(source, target):
+        value = tl.load(source, volatile=True)
+        tl.extra.cuda.gdc_wait()
+        tl.store(target, value)
+
+    return lambda source, target: copy[(1,)](source, target, launch_pdl=True)
+
+
+@pytest.mark.parametrize("captured", [False, True], ids=["eager", "graph"])
+@pytest.mark.parametrize("source", ["jit", "stored"])
+def test_a_kernel_that_reads_before_it_waits_sees_the_result(copy_before_waiting, source, captured):
+    stored = Path(__file__).parents[1] / "fixtures" / "format-1-sm_90.normc"
+    norm = ops.rms_norm if source == "jit" else normc.load(stored).rms_norm
+    x = random(8, 32768, device="cuda")
+    y, z, seen = torch.empty_like(x), torch.empty_like(x), x.new_empty(20)
+
+    def steps():
+        for place in seen:
+            # The GPU must not wait for the host.
+            torch.cuda._sleep(1_000_000)
+            z.fill_(torch.nan)
+            norm(x, out=y)
+            norm(y, out=z)
+            copy_before_waiting(z, place)
+
+    steps()
+    if captured:
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            steps()
+    seen.fill_(torch.nan)
+    graph.replay() if captured else steps()
+    assert torch.equal(seen, z[0, :1].expand_as(seen))
+
+
+def count_early_starts(step):
+    """Of the edges in a graph of `step` twice over, those that are programmatic."""
+    step()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph(keep_graph=True)):
+        step(), step()
+    sources, targets, edges = ((ctypes.c_uint64 * 64)() for _ in range(3))
+    count = ctypes.c_size_t(len(edges))
+    handle = ctypes.c_void_p(graph.raw_cuda_graph())
+    get_edges = ctypes.CDLL("libcuda.so.1").cuGraphGetEdges_v2
+    assert get_edges(handle, sources, targets, edges, ctypes.byref(count)) == 0
+    return sum(map(bool, edges[: count.value]))
+
+
+@pytest.mark.parametrize("name", serving.__all__)
+def test_enable_pdl_says_whether_a_kernel_starts_early(hopper, name):
+    rows = [random(8, 4096, device="cuda", seed=i) for i in range(1 + ("add" in name))]
+    arguments = *rows, random(4096, device="cuda")
+    counts = [
+        count_early_starts(lambda on=on: getattr(serving, name)(*arguments, enable_pdl=on))
+        for on in (None, True, False)
+    ]
+    assert counts == [1, 1, 0]
+
+
+def test_launch_pdl_holds_for_the_backward_too(hopper):
+    x, weight = random(8, 4096, device="cuda"), random(4096, device="cuda")
+
+    def step(**options):
+        leaves = x.detach().requires_grad_(), weight.detach().requires_grad_()
+        torch.autograd.grad(LAYER_NORM.kernel(*leaves, weight, **options), leaves, x)
+
+    assert count_early_starts(step) == 5
+    assert count_early_starts(lambda: step(launch_pdl=False)) == 0

@@ -1,8 +1,6 @@
 // Both launchers, from the C API down to their stand-in drivers.
 
-#include "normc/normc.hpp"
-#include "test/unit/Api/ApiFixture.h"
-#include "test/unit/Drivers/FakeDriver.h"
+#include "test/unit/Drivers/DriverFixture.h"
 
 using testing::AllOf;
 using testing::ElementsAre;
@@ -11,39 +9,15 @@ using testing::HasSubstr;
 
 namespace {
 
-struct Vendor {
-  const char *target;
-  DLDeviceType deviceType;
-  FakeDriver &(*getDriver)();
-};
-
-class Driver : public ApiFixture, public testing::WithParamInterface<Vendor> {
+class Driver : public DriverFixture,
+               public testing::WithParamInterface<Vendor> {
 protected:
-  Driver() { driver = {}; }
-  ~Driver() override {
-    EXPECT_THAT(driver.current, ElementsAre(0)) << "the GPU has changed";
-    EXPECT_EQ(driver.captureMode, 0);
-    EXPECT_EQ(driver.lastError, 0) << "an error is left for others to find";
-    EXPECT_TRUE(driver.allocations.empty());
-  }
-
-  /// A width's code is loaded once a process, so each test has its own.
-  std::string launchOn(int gpu, int64_t width, normc_call call = {},
-                       int64_t rows = 3) {
-    Matrix x(1, width);
-    x.shape[0] = rows;
-    x.tensor.device = {GetParam().deviceType, gpu};
-    return launch(x, x, call);
-  }
+  Driver() : DriverFixture(GetParam()) {}
 
   bool isHip() const { return GetParam().deviceType == kDLROCM; }
-
-  FakeDriver &driver = GetParam().getDriver();
 };
 
-INSTANTIATE_TEST_SUITE_P(, Driver,
-                         testing::Values(Vendor{"cuda", kDLCUDA, getFakeCuda},
-                                         Vendor{"hip", kDLROCM, getFakeHip}),
+INSTANTIATE_TEST_SUITE_P(, Driver, testing::Values(cudaVendor, hipVendor),
                          [](const auto &test) { return test.param.target; });
 
 auto isLaunch(int gpu, void *stream) {
@@ -51,10 +25,16 @@ auto isLaunch(int gpu, void *stream) {
                Field(&FakeDriver::Launch::stream, stream));
 }
 
+auto startsEarly(bool does) {
+  return Field(&FakeDriver::Launch::startsEarly, does);
+}
+
 } // namespace
 
 TEST_P(Driver, ALaunchGoesToItsTensorsGpuAndTheCallersStream) {
   int stream = 0;
+  FakeDriver::Context second{.gpu = 1};
+  driver.streams[&stream] = &second;
   EXPECT_EQ(launchOn(1, 64, {.stream = &stream}), "");
   EXPECT_EQ(launchOn(0, 64), "");
   EXPECT_THAT(driver.launches,
@@ -120,6 +100,10 @@ TEST_P(Driver, InAGraphTheKernelAheadDecidesHowEarly) {
   EXPECT_EQ(after({.sharedBytes = 1024}), std::pair(false, false));
   EXPECT_EQ(after({.sharedBytes = 1024, .startsEarly = true}),
             std::pair(true, false));
+  EXPECT_EQ(
+      after({.startsEarly = true, .function = driver.launches.back().function}),
+      std::pair(false, true))
+      << "normc's own lets no kernel start";
   EXPECT_EQ(launchOn(0, 92, {.schedule = "sm_margin=1"}), "");
   EXPECT_EQ(after({.function = driver.launches.back().function}),
             std::pair(false, false))
@@ -129,6 +113,24 @@ TEST_P(Driver, InAGraphTheKernelAheadDecidesHowEarly) {
   driver.failures["launch"] = 1;
   EXPECT_NE(launchOn(0, 92, {.stream = &stream}), "");
   EXPECT_FALSE(ahead.isJoined) << "another's kernel would start too soon";
+}
+
+TEST_P(Driver, NoKernelOfACallStartsEarlyIfItsFlagSaysSo) {
+  int stream = 0;
+  runBackward(0, 3, {.stream = &stream});
+  EXPECT_THAT(driver.launches,
+              ElementsAre(startsEarly(!isHip()), startsEarly(!isHip())));
+  driver.launches.clear();
+  for (bool isCapturing : {false, true}) {
+    driver.isCapturing = isCapturing;
+    driver.ahead.emplace();
+    EXPECT_EQ(launchOn(0, 92, {.stream = &stream, .flags = NORMC_CALL_NO_PDL}),
+              "");
+    runBackward(0, 3, {.stream = &stream, .flags = NORMC_CALL_NO_PDL});
+    EXPECT_FALSE(driver.ahead.value().isJoined);
+  }
+  EXPECT_THAT(driver.launches,
+              AllOf(testing::SizeIs(6), testing::Each(startsEarly(false))));
 }
 
 TEST_P(Driver, NoKernelStartsEarlyIfThatIsTurnedOffOrTheDriverIsOld) {
@@ -166,8 +168,9 @@ TEST_P(Driver, AClusterHasTheLightestFenceThatTheDriverReads) {
               << driver.lastCode;
     std::_Exit(0);
   };
-  EXPECT_EXIT(printCode(12060), testing::ExitedWithCode(0),
-              AllOf(HasSubstr(".version 8.0"), HasSubstr("acq_rel.cluster")));
+  EXPECT_EXIT(
+      printCode(12060), testing::ExitedWithCode(0),
+      AllOf(HasSubstr(".version 8.1"), HasSubstr("parity.acquire.cluster")));
   EXPECT_EXIT(printCode(12070), testing::ExitedWithCode(0),
               AllOf(HasSubstr(".version 8.6"), HasSubstr("sync_restrict")));
 }
@@ -217,30 +220,16 @@ TEST_P(Driver, TheGpusLimitsAreCheckedBeforeItsDriverSeesTheCall) {
 }
 
 TEST_P(Driver, ABackwardTakesScratchFromTheStreamsPool) {
-  DLDevice gpu{GetParam().deviceType, 1};
-  std::vector<float> memory(1024, NAN);
-  auto part = [&](int index, normc::Tensor::Extents shape) {
-    return normc::Tensor(&memory[128 * index], std::move(shape), gpu);
-  };
-  normc::Tensor weight = part(0, {4}), dweight = part(1, {4});
-  auto run = [&](int64_t rows) {
-    normc::Tensor x = part(2, {rows, 4});
-    normc::Module::builtin()["rms_norm"]
-        .differentiate({x, weight})
-        .backward({x, weight}, {nullptr, part(3, {rows, 1})},
-                  {part(4, {rows, 4})}, {nullptr, dweight},
-                  {.schedule = "threads_per_row=32,rows_per_block=1"});
-  };
   driver.failures["allocate"] = 2;
-  EXPECT_THAT([&] { run(3); }, testing::ThrowsMessage<normc::Error>(
-                                   HasSubstr("allocate scratch memory")));
+  EXPECT_THAT([&] { runBackward(1, 3); },
+              testing::ThrowsMessage<normc::Error>(
+                  HasSubstr("allocate scratch memory")));
   driver.onLaunch = [&](const FakeDriver::Launch &) {
     EXPECT_EQ(driver.allocations.size(), 1U);
   };
-  run(3);
+  runBackward(1, 3);
   EXPECT_EQ(driver.launches.size(), 2U);
-  run(0);
-  EXPECT_THAT(std::vector(&memory[128], &memory[132]), testing::Each(0));
+  EXPECT_THAT(runBackward(1, 0), testing::Each(0));
 }
 
 TEST_P(Driver, HostTensorsAreCopiedThereAndBack) {
@@ -261,4 +250,39 @@ TEST_P(Driver, HostTensorsAreCopiedThereAndBack) {
   }
   EXPECT_EQ(launch(x, y, {.target = GetParam().target}), "");
   EXPECT_THAT(y.values, ElementsAre(4, 3));
+}
+
+TEST_P(Driver, WhatAnotherThreadWritesBetweenAHostTensorsElementsStays) {
+  Matrix x(2, 2), y(2, 2);
+  std::array<float, 6> memory{1, 2, 3, 4, 5, 6};
+  std::array<int64_t, 2> strides{4, 1};
+  y.tensor.data = memory.data();
+  y.tensor.strides = strides.data();
+  driver.onLaunch = [&](const FakeDriver::Launch &launch) {
+    auto *result = reinterpret_cast<float *>(launch.slots[4]);
+    for (int at : {0, 1, 4, 5})
+      result[at] = 0.1F;
+    memory[2] = memory[3] = -7.7F;
+  };
+  EXPECT_EQ(launch(x, y, {.target = GetParam().target}), "");
+  EXPECT_THAT(memory, ElementsAre(0.1F, 0.1F, -7.7F, -7.7F, 0.1F, 0.1F));
+}
+
+TEST_P(Driver, AllThatAPointerKernelWritesComesBackAndNothingElse) {
+  // Longer than one copy from the GPU.
+  constexpr int64_t far = 300'000;
+  std::vector<float> memory(far + 1, 1);
+  driver.onLaunch = [&](const FakeDriver::Launch &launch) {
+    auto *x = reinterpret_cast<float *>(launch.slots[0]);
+    x[1] = x[far] = 0.1F;
+    memory[0] = memory[2] = -7.7F;
+  };
+  normc::Module::parse(
+      "import normc\nimport normc.language as nl\n"
+      "@normc.jit\ndef k(x):\n"
+      "    nl.store(x + 1 + 299999 * nl.arange(0, 2), 0.1)\n")["k"]
+      .launch({1}, {normc::Tensor(memory.data(), {2}, normc::cpu, {far})},
+              {.target = GetParam().target});
+  EXPECT_THAT((std::array{memory[0], memory[1], memory[2], memory[far]}),
+              ElementsAre(-7.7F, 0.1F, -7.7F, 0.1F));
 }

@@ -19,6 +19,9 @@ static_assert(sizeof(constants::LaunchAttribute) == sizeof(CUlaunchAttribute));
 static_assert(sizeof(constants::LaunchConfig) == sizeof(CUlaunchConfig));
 static_assert(sizeof(constants::Edge) == sizeof(CUgraphEdgeData));
 static_assert(sizeof(constants::KernelNode) == sizeof(CUDA_KERNEL_NODE_PARAMS));
+static_assert(sizeof(constants::Resource) == sizeof(CUdevResource));
+static_assert(offsetof(constants::Resource, multiprocessors) ==
+              offsetof(CUdevResource, sm.smCount));
 
 FakeDriver &getFakeCuda() {
   static FakeDriver instance;
@@ -26,8 +29,28 @@ FakeDriver &getFakeCuda() {
 }
 
 static FakeDriver &fake = getFakeCuda();
-/// A context is the address of its GPU's number.
-static std::array<int, FakeDriver::gpuCount> contexts{0, 1, 2};
+using Context = FakeDriver::Context;
+static std::array<Context, FakeDriver::gpuCount> primaries{
+    {{.gpu = 0, .id = 1}, {.gpu = 1, .id = 2}, {.gpu = 2, .id = 3}}};
+
+static Context *getCurrent() {
+  return fake.contexts.empty() ? primaries.data() : fake.contexts.back();
+}
+
+static Context *contextOf(CUstream stream) {
+  if (!stream || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD)
+    return getCurrent();
+  Context *given = fake.streams[stream];
+  return given ? given : primaries.data();
+}
+
+static void noteMemoryWork(CUstream stream) {
+  fake.contextsOfMemory.insert({getCurrent()->id, contextOf(stream)->id});
+}
+
+static FakeDriver::Function &asFunction(void *handle) {
+  return *static_cast<FakeDriver::Function *>(handle);
+}
 
 template <typename T, typename U>
 static CUresult give(T *result, U value) {
@@ -87,20 +110,38 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute,
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
-  return give(context, &contexts.at(device));
+  return give(context, &primaries.at(device));
 }
 CUresult cuCtxGetCurrent(CUcontext *context) {
-  return give(context, &contexts.at(fake.current.back()));
+  return give(context, getCurrent());
 }
 CUresult cuCtxPushCurrent(CUcontext context) {
   FAIL_IF_PLANTED("switch");
-  fake.current.push_back(*reinterpret_cast<int *>(context));
+  fake.contexts.push_back(reinterpret_cast<Context *>(context));
+  fake.current.push_back(getCurrent()->gpu);
   return CUDA_SUCCESS;
 }
 CUresult cuCtxPopCurrent(CUcontext *context) {
   cuCtxGetCurrent(context);
+  fake.contexts.pop_back();
   fake.current.pop_back();
   return CUDA_SUCCESS;
+}
+CUresult cuCtxGetDevice(CUdevice *device) {
+  return getCurrent() ? give(device, getCurrent()->gpu)
+                      : CUDA_ERROR_INVALID_CONTEXT;
+}
+CUresult cuCtxGetId(CUcontext context, unsigned long long *id) {
+  *id = reinterpret_cast<Context *>(context)->id;
+  return CUDA_SUCCESS;
+}
+CUresult cuCtxGetDevResource(CUcontext context, CUdevResource *resource,
+                             CUdevResourceType type) {
+  resource->sm.smCount = reinterpret_cast<Context *>(context)->multiprocessors;
+  return require(type == CU_DEV_RESOURCE_TYPE_SM);
+}
+CUresult cuStreamGetCtx(CUstream stream, CUcontext *context) {
+  return give(context, contextOf(stream));
 }
 
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
@@ -130,9 +171,12 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count,
           std::regex(R"(\.entry (\w+)\(([^)]*)\)\s*\.reqntid (\d+))")))
     return CUDA_ERROR_INVALID_PTX;
   size_t parameters = std::ranges::count(entry.str(2), ',') + 1;
-  return give(module,
-              &FakeDriver::keep({fake.current.back(), entry[1], 8 * parameters,
-                                 static_cast<unsigned>(std::stoi(entry[3]))}));
+  FakeDriver::Function &function = FakeDriver::keep(
+      {fake.current.back(), entry[1], 8 * parameters,
+       static_cast<unsigned>(std::stoi(entry[3])), getCurrent()->id});
+  if (std::regex_search(ptx, entry, std::regex(R"(\.reqnctapercluster (\d+))")))
+    function.clusterBlocks = std::stoi(entry[1]);
+  return give(module, &function);
 }
 
 CUresult cuModuleUnload(CUmodule) {
@@ -143,7 +187,7 @@ CUresult cuModuleUnload(CUmodule) {
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module,
                              const char *name) {
   FAIL_IF_PLANTED("find");
-  if (reinterpret_cast<FakeDriver::Function *>(module)->name != name)
+  if (asFunction(module).name != name)
     return CUDA_ERROR_NOT_FOUND;
   return give(function, module);
 }
@@ -153,8 +197,7 @@ CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks,
                                                      int threads, size_t) {
   FAIL_IF_PLANTED("occupancy");
   *blocks = FakeDriver::blocksThatFit;
-  return require(std::cmp_equal(
-      threads, reinterpret_cast<FakeDriver::Function *>(function)->threads));
+  return require(std::cmp_equal(threads, asFunction(function).threads));
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z,
@@ -162,14 +205,16 @@ CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z,
                         unsigned sharedBytes, CUstream stream,
                         void **parameters, void **extra) {
   FAIL_IF_PLANTED("launch");
-  return require(
-      x <= INT32_MAX && y <= UINT16_MAX && z <= UINT16_MAX &&
-      threadsY * threadsZ == 1 && !sharedBytes && !parameters &&
-      extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER &&
-      extra[2] == CU_LAUNCH_PARAM_BUFFER_SIZE &&
-      extra[4] == CU_LAUNCH_PARAM_END &&
-      fake.record(*reinterpret_cast<FakeDriver::Function *>(function), x,
-                  threads, stream, extra));
+  if (asFunction(function).contextId != contextOf(stream)->id)
+    return CUDA_ERROR_INVALID_HANDLE;
+  if (asFunction(function).clusterBlocks > contextOf(stream)->clusterBlocks)
+    return CUDA_ERROR_INVALID_CLUSTER_SIZE;
+  return require(x <= INT32_MAX && y <= UINT16_MAX && z <= UINT16_MAX &&
+                 threadsY * threadsZ == 1 && !sharedBytes && !parameters &&
+                 extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER &&
+                 extra[2] == CU_LAUNCH_PARAM_BUFFER_SIZE &&
+                 extra[4] == CU_LAUNCH_PARAM_END &&
+                 fake.record(asFunction(function), x, threads, stream, extra));
 }
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function,
@@ -190,9 +235,10 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function,
 
 CUresult cuOccupancyMaxActiveClusters(int *clusters, CUfunction function,
                                       const CUlaunchConfig *config) {
-  *clusters = FakeDriver::clustersThatFit;
-  return require(config->blockDimX ==
-                 reinterpret_cast<FakeDriver::Function *>(function)->threads);
+  bool fits = asFunction(function).clusterBlocks <=
+              contextOf(config->hStream)->clusterBlocks;
+  *clusters = fits ? FakeDriver::clustersThatFit : 0;
+  return require(config->blockDimX == asFunction(function).threads);
 }
 
 static FakeDriver::Node &asNode(CUgraphNode node) {
@@ -237,31 +283,37 @@ CUresult cuStreamUpdateCaptureDependencies_v2(CUstream, CUgraphNode *node,
   return require(count == 1 && flags == CU_STREAM_SET_CAPTURE_DEPENDENCIES);
 }
 
-CUresult cuStreamSynchronize(CUstream) {
+CUresult cuStreamSynchronize(CUstream stream) {
+  noteMemoryWork(stream);
   FAIL_IF_PLANTED("synchronize");
   return CUDA_SUCCESS;
 }
 CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
   FAIL_IF_PLANTED("allocate");
+  noteMemoryWork(nullptr);
   *address = fake.allocate(bytes);
   return require(bytes > 0);
 }
 CUresult cuMemFree(CUdeviceptr address) {
   return require(fake.release(address));
 }
-CUresult cuMemAllocAsync(CUdeviceptr *address, size_t bytes, CUstream) {
+CUresult cuMemAllocAsync(CUdeviceptr *address, size_t bytes, CUstream stream) {
+  noteMemoryWork(stream);
   return cuMemAlloc(address, bytes);
 }
-CUresult cuMemFreeAsync(CUdeviceptr address, CUstream) {
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
+  noteMemoryWork(stream);
   return cuMemFree(address);
 }
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes,
-                         CUstream) {
+                         CUstream stream) {
+  noteMemoryWork(stream);
   std::memset(reinterpret_cast<void *>(to), value, bytes);
   return CUDA_SUCCESS;
 }
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t bytes) {
   FAIL_IF_PLANTED("copy");
+  noteMemoryWork(nullptr);
   return require(fake.owns(to, bytes) &&
                  std::memcpy(reinterpret_cast<void *>(to), from, bytes));
 }

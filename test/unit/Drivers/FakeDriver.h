@@ -13,6 +13,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -21,12 +22,25 @@ struct FakeDriver {
   static constexpr int gpuCount = 3, multiprocessors = 4, blocksThatFit = 2,
                        clustersThatFit = 3;
 
+  /// CUDA's. Its address is its handle.
+  struct Context {
+    static inline uint64_t lastId = 1000;
+
+    int gpu = 0;
+    unsigned multiprocessors = FakeDriver::multiprocessors;
+    /// The blocks of the largest cluster that fits.
+    unsigned clusterBlocks = 8;
+    uint64_t id = ++lastId;
+  };
   /// A module, and its one function.
   struct Function {
     int gpu;
     std::string name;
     size_t parameterBytes;
     unsigned threads;
+    /// Of the context that loaded it.
+    uint64_t contextId = 0;
+    unsigned clusterBlocks = 1;
   };
   struct Launch {
     int gpu;
@@ -54,6 +68,8 @@ struct FakeDriver {
   std::function<void(const Launch &)> onLaunch;
   bool isCapturing = false;
   std::optional<Node> ahead;
+  /// Any other stream belongs to the primary context of GPU 0.
+  std::map<void *, Context *> streams;
   /// CUDA's. It is read once a process.
   int version = 12040;
 
@@ -61,6 +77,10 @@ struct FakeDriver {
 
   /// The last is the current GPU.
   std::vector<int> current{0};
+  /// Those that have been pushed on the primary one of GPU 0.
+  std::vector<Context *> contexts;
+  /// Of the context of each allocation, copy, fill and wait.
+  std::set<uint64_t> contextsOfMemory;
   int captureMode = 0;
   int lastError = 0;
   int unloads = 0;
