@@ -17,12 +17,29 @@ CudaCapture::Handle CudaCapture::findKernelAhead(void *stream) const {
   return isFound ? *nodes : nullptr;
 }
 
-bool CudaCapture::startsEarly(Handle kernel) const {
+CudaCapture::Choice CudaCapture::findStart(Handle kernel) const {
   Handle source = nullptr;
   cuda::Edge edge{};
   size_t count = 1;
-  return !getDependencies(kernel, &source, &edge, &count) && count &&
-         edge.type == cuda::earlyStartEdge;
+  if (getDependencies(kernel, &source, &edge, &count) || !count ||
+      edge.type != cuda::earlyStartEdge)
+    return {Start::AfterItEnds};
+  return {edge.fromPort == cuda::blocksStartedPort ? Start::Alongside
+                                                   : Start::WhenLet,
+          source};
+}
+
+/// Kernels start faster than they run. Once the waiting blocks fill the GPU,
+/// the next kernel's are crowded onto the few multiprocessors that come free.
+bool CudaCapture::endsLongChain(Handle kernel) const {
+  constexpr int mostStarted = 4;
+  for (int started = 1; started < mostStarted; ++started) {
+    auto [start, ahead] = findStart(kernel);
+    if (start != Start::Alongside)
+      return false;
+    kernel = ahead;
+  }
+  return true;
 }
 
 void CudaCapture::noteOwn(Handle function, bool hasMargin) const {
@@ -44,11 +61,14 @@ CudaCapture::Choice CudaCapture::choose(void *stream) const {
   bool isDescribed = !describeKernel(ahead, &node);
   // normc's kernels let no other start, as it might read before it waits. An
   // edge frees just this one, unless it would then wait in a margin.
-  if (std::optional<bool> margin = hasMargin(node.function))
-    return {*margin ? Start::AfterItEnds : Start::Alongside, ahead};
+  if (std::optional<bool> margin = hasMargin(node.function)) {
+    if (*margin)
+      return {Start::AfterItEnds, ahead};
+    return {endsLongChain(ahead) ? Start::WhenLet : Start::Alongside, ahead};
+  }
   // A kernel that starts early is likely to let the next one. To wait for the
   // word of another costs more than to wait for its end.
-  if (startsEarly(ahead))
+  if (findStart(ahead).start != Start::AfterItEnds)
     return {Start::WhenLet, ahead};
   // A matrix product, which asks for shared memory, leaves no room beside it.
   bool leavesRoom = isDescribed && !node.sharedBytes;

@@ -50,7 +50,9 @@ struct CudaCapture {
 
 private:
   Handle findKernelAhead(void *stream) const;
-  bool startsEarly(Handle kernel) const;
+  /// Of a kernel that is in the graph already.
+  Choice findStart(Handle kernel) const;
+  bool endsLongChain(Handle kernel) const;
   /// Nothing if the kernel is not normc's.
   std::optional<bool> hasMargin(Handle function) const;
 

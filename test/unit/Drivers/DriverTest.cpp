@@ -104,6 +104,12 @@ TEST_P(Driver, InAGraphTheKernelAheadDecidesHowEarly) {
       after({.startsEarly = true, .function = driver.launches.back().function}),
       std::pair(false, true))
       << "normc's own lets no kernel start";
+  Node first{.function = driver.launches.back().function}, second = first;
+  second.alongside = &first;
+  EXPECT_EQ(after(second), std::pair(false, true));
+  first.alongside = &first;
+  EXPECT_EQ(after(second), std::pair(true, false))
+      << "a long chain would fill the GPU with blocks that wait";
   EXPECT_EQ(launchOn(0, 92, {.schedule = "sm_margin=1"}), "");
   EXPECT_EQ(after({.function = driver.launches.back().function}),
             std::pair(false, false))

@@ -268,10 +268,13 @@ CUresult cuGraphKernelNodeGetParams(CUgraphNode node,
                  .sharedMemBytes = asNode(node).sharedBytes};
   return CUDA_SUCCESS;
 }
-CUresult cuGraphNodeGetDependencies_v2(CUgraphNode node, CUgraphNode *,
+CUresult cuGraphNodeGetDependencies_v2(CUgraphNode node, CUgraphNode *source,
                                        CUgraphEdgeData *edge, size_t *count) {
-  if (asNode(node).startsEarly)
+  if (asNode(node).startsEarly || asNode(node).alongside)
     edge->type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
+  if (asNode(node).alongside)
+    edge->from_port = CU_GRAPH_KERNEL_NODE_PORT_LAUNCH_ORDER;
+  give(source, asNode(node).alongside);
   return require(*count == 1);
 }
 CUresult cuStreamUpdateCaptureDependencies_v2(CUstream, CUgraphNode *node,

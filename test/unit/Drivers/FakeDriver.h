@@ -57,6 +57,8 @@ struct FakeDriver {
     /// Whether the next kernel is to start alongside it.
     bool isJoined = false;
     Function *function = nullptr;
+    /// The kernel that it starts alongside.
+    Node *alongside = nullptr;
   };
 
   // For tests to set.
