@@ -69,7 +69,9 @@ add_library(normc-compiler STATIC
   Transforms/Cheapen.cpp
   Transforms/Differentiate.cpp
   Transforms/ExpandRows.cpp
+  Transforms/ExposeOverflow.cpp
   Transforms/Groups.cpp
+  Transforms/GuardIntegers.cpp
   Transforms/InsertBarriers.cpp
   Transforms/KeepPacked.cpp
   Transforms/MarkOutputs.cpp
@@ -78,6 +80,7 @@ add_library(normc-compiler STATIC
   Transforms/Peel.cpp
   Transforms/Persist.cpp
   Transforms/PrefetchRows.cpp
+  Transforms/RefineMeans.cpp
   Transforms/Rewriting.cpp
   Transforms/SavePlanner.cpp
   Transforms/SimplifyLoops.cpp
@@ -87,7 +90,8 @@ add_library(normc-compiler STATIC
   Transforms/Stream.cpp
   Transforms/StreamLoop.cpp
   Transforms/Successor.cpp
-  Transforms/Trim.cpp)
+  Transforms/Trim.cpp
+  Transforms/WidenAddresses.cpp)
 normc_tablegen(normc-compiler Transforms/Passes.td
   "Passes.h.inc=-gen-pass-decls=-name=Tile")
 normc_tablegen(normc-compiler Driver/Passes.td

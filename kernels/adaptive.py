@@ -3,7 +3,7 @@ import normc.language as nl
 
 
 @normc.rowwise
-def adaptive_layer_norm(x, scale, shift, eps=1e-6):
+def adaptive_layer_norm(x, scale, shift, eps: nl.nonnegative = 1e-6):
     """LayerNorm, times 1 + scale, plus shift."""
     v = nl.widen(x)
     centred = v - nl.mean(v)

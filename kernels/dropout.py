@@ -12,7 +12,9 @@ def _draw(x, seed, row):
 
 
 @normc.rowwise
-def dropout_add_norm(x, residual, weight, bias, row, seed, p, eps=1e-6, centres=False):
+def dropout_add_norm(
+    x, residual, weight, bias, row, seed, p, eps: nl.nonnegative = 1e-6, centres=False
+):
     """Returns the norm of dropout(x) + residual, and that sum. `row` numbers the rows."""
     is_kept = _draw(x, seed, row) >> 8 >= (p * 2.0**24).to(nl.uint32)
     s = nl.where(is_kept, nl.widen(x), 0.0) * nl.where(p < 1, 1 / (1 - p), 0.0) + residual

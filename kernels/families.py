@@ -17,7 +17,7 @@ def _scale(y, weight):
 
 
 @normc.rowwise
-def t5_rms_norm(x, weight, eps=1e-6):
+def t5_rms_norm(x, weight, eps: nl.nonnegative = 1e-6):
     """RMSNorm that rounds to the dtype of a 16-bit weight, before that weight and after it."""
     y = _unit_rms(nl.widen(x), eps)
     if weight.dtype == nl.float16 or weight.dtype == nl.bfloat16:
@@ -26,7 +26,7 @@ def t5_rms_norm(x, weight, eps=1e-6):
 
 
 @normc.rowwise
-def qwen_rms_norm_gated(x, g, weight, activation="silu", eps=1e-6):
+def qwen_rms_norm_gated(x, g, weight, activation="silu", eps: nl.nonnegative = 1e-6):
     """RMSNorm times the activation of g. It rounds before the weight, after it, and at the end."""
     nl.static_assert(
         activation == "silu" or activation == "sigmoid",
@@ -39,7 +39,7 @@ def qwen_rms_norm_gated(x, g, weight, activation="silu", eps=1e-6):
 
 
 @normc.rowwise
-def mamba_rms_norm_gated(x, g, weight, eps=1e-6):
+def mamba_rms_norm_gated(x, g, weight, eps: nl.nonnegative = 1e-6):
     """RMSNorm of x * silu(g). It rounds to the dtype of x before the weight."""
     gate = nl.widen(g)
     gated = nl.widen(x) * (gate * nl.sigmoid(gate))

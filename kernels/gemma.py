@@ -8,13 +8,13 @@ def _normalise(v, weight, eps):
 
 
 @normc.rowwise
-def gemma_rmsnorm(x, weight, eps=1e-6):
+def gemma_rmsnorm(x, weight, eps: nl.nonnegative = 1e-6):
     """RMSNorm that scales by 1 + weight."""
     return _normalise(nl.widen(x), weight, eps).to(x.dtype)
 
 
 @normc.rowwise
-def gemma_fused_add_rmsnorm(x, residual, weight, eps=1e-6):
+def gemma_fused_add_rmsnorm(x, residual, weight, eps: nl.nonnegative = 1e-6):
     """Returns Gemma's RMSNorm of x + residual, and that sum."""
     s = nl.widen(x) + residual
     # Where the dtypes differ, the sum narrows neither of them.

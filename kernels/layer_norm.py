@@ -3,7 +3,9 @@ import normc.language as nl
 
 
 @normc.rowwise
-def layer_norm(x, weight=None, bias=None, eps=1e-5, zero_centered=False, dtype=None):
+def layer_norm(
+    x, weight=None, bias=None, eps: nl.nonnegative = 1e-5, zero_centered=False, dtype=None
+):
     """Gives each row a mean of 0 and a variance of 1, then applies the weight and the bias."""
     # Centring first keeps the variance of a row that lies far from zero.
     v = nl.widen(x)

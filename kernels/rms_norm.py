@@ -6,7 +6,7 @@ import normc.language as nl
 def rms_norm(
     x,
     weight=None,
-    eps=1e-6,
+    eps: nl.nonnegative = 1e-6,
     zero_centered=False,
     round_before_weight=False,
     return_rstd=False,

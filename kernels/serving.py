@@ -11,7 +11,9 @@ def _add(x, residual, round_sum):
 
 
 @normc.rowwise
-def add_rms_norm(x, residual, weight, eps=1e-6, zero_centered=False, round_sum=False):
+def add_rms_norm(
+    x, residual, weight, eps: nl.nonnegative = 1e-6, zero_centered=False, round_sum=False
+):
     """Returns RMSNorm of x + residual, and that sum in the dtype of the residual."""
     s, kept = _add(x, residual, round_sum)
     y = s * nl.rsqrt(nl.mean(s * s) + eps) * (1.0 + nl.widen(weight) if zero_centered else weight)
@@ -29,7 +31,7 @@ def rms_norm_quant(
     weight,
     residual=None,
     scale=None,
-    eps=1e-6,
+    eps: nl.nonnegative = 1e-6,
     dtype=nl.float8_e4m3fn,
     block: nl.constexpr = None,
     zero_centered=False,

@@ -21,6 +21,8 @@ struct ArgumentType {
   };
 
   Kind kind = Known;
+  /// An Integer of a pointer-level kernel is Int32 if its value fits, and else
+  /// Int64. With neither, as in a row function, the code is the same for both.
   DType dtype = DType::Bool;
   Constant constant;
   /// The constant only stands in for a length that the runtime has yet to pick.
@@ -33,6 +35,8 @@ struct ArgumentType {
 
 /// "float32 row". It must not be Known.
 inline std::string toString(const ArgumentType &type) {
+  if (!type.isTensor() && type.dtype != DType::Bool)
+    return std::string(nameOf(type.dtype));
   if (!type.isTensor())
     return type.kind == ArgumentType::Integer ? "int" : "float";
   const char *role = type.kind == ArgumentType::Pointer ? " pointer"

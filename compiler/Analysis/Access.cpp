@@ -3,6 +3,7 @@
 #include "compiler/Analysis/Flow.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 
 using namespace mlir;
@@ -72,36 +73,67 @@ bool Access::conflictsWith(const Access &other) const {
   return false;
 }
 
-/// False for sums and products of ranges and scalars, whose strides are taken
-/// to keep the elements apart.
-static bool mayRepeat(Value offsets) {
-  llvm::SmallSetVector<Value, 8> parts;
-  parts.insert(offsets);
-  for (size_t next = 0; next < parts.size(); ++next) {
-    Operation *op = parts[next].getDefiningOp();
-    if (!tile::isTile(parts[next]))
-      continue;
-    if (op && !op->getNumRegions() &&
-        !isa<tile::RangeOp, tile::SplatOp, tile::BroadcastOp, tile::ReshapeOp,
-             arith::ConstantOp, arith::AddIOp, arith::SubIOp, arith::MulIOp,
-             arith::ExtSIOp, arith::ExtUIOp, arith::TruncIOp>(op))
-      return true;
-    parts.insert_range(getSources(parts[next]));
+/// How far offsets move from one row to the next, and from one column.
+using Steps = std::array<int64_t, 2>;
+
+/// Nothing unless they are constants.
+static std::optional<Steps> findSteps(Value offsets, int &budget) {
+  Operation *op = offsets.getDefiningOp();
+  if (isa_and_present<tile::SplatOp>(op) || matchPattern(offsets, m_Constant()))
+    return Steps{};
+  if (isa_and_present<tile::RangeOp>(op))
+    return tile::hasRows(offsets) ? Steps{1, 0} : Steps{0, 1};
+  if (--budget < 0 || !isa_and_present<tile::BroadcastOp, arith::AddIOp,
+                                       arith::SubIOp, arith::MulIOp>(op))
+    return std::nullopt;
+  std::optional<Steps> lhs = findSteps(op->getOperand(0), budget);
+  if (!lhs || isa<tile::BroadcastOp>(op))
+    return lhs;
+  std::optional<Steps> rhs = findSteps(op->getOperand(1), budget);
+  APInt factor;
+  if (!rhs || (isa<arith::MulIOp>(op) &&
+               !matchPattern(op->getOperand(1), m_ConstantInt(&factor))))
+    return std::nullopt;
+  for (auto [step, other] : llvm::zip(*lhs, *rhs)) {
+    if (isa<arith::MulIOp>(op) && !factor.isSignedIntN(32))
+      return std::nullopt;
+    step = isa<arith::MulIOp>(op)   ? step * factor.getSExtValue()
+           : isa<arith::AddIOp>(op) ? step + other
+                                    : step - other;
+    if (!llvm::isInt<32>(step))
+      return std::nullopt;
   }
-  return llvm::none_of(parts, [](Value part) {
-    return part.getDefiningOp<tile::RangeOp>() != nullptr;
-  });
+  return lhs;
+}
+
+/// Whether no two elements can be at one address. A stride that is known only
+/// at run time may be 0, or shorter than a row.
+static bool areDistinct(const Access &access) {
+  if (auto store = dyn_cast<tile::StoreOp>(access.op);
+      store && store.getDistinct())
+    return true;
+  ArrayRef<int64_t> shape = tile::shapeOf(access.offsets);
+  int budget = 32;
+  std::optional<Steps> steps =
+      shape.empty() ? Steps{} : findSteps(access.offsets, budget);
+  if (!steps)
+    return false;
+  // Along each axis that has several elements: their distance, and how many.
+  SmallVector<std::pair<int64_t, int64_t>, 2> axes;
+  for (auto [step, count] :
+       llvm::zip(llvm::reverse(*steps), llvm::reverse(shape)))
+    if (count > 1)
+      axes.emplace_back(std::abs(step), count);
+  llvm::sort(axes);
+  return axes.empty() || (axes[0].first > 0 &&
+                          (axes.size() == 1 ||
+                           axes[1].first / axes[0].first >= axes[0].second));
 }
 
 bool Access::matches(const Access &other) const {
-  if (base != other.base || offsets != other.offsets ||
-      isa<tile::AtomicOp>(op) || isa<tile::AtomicOp>(other.op))
-    return false;
-  // A store that had an address twice would be a race.
-  auto covers = [](const Access &store, const Access &second) {
-    return store.isStore && (!store.mask || store.mask == second.mask);
-  };
-  return covers(*this, other) || covers(other, *this) || !mayRepeat(offsets);
+  return base == other.base && offsets == other.offsets &&
+         !isa<tile::AtomicOp>(op) && !isa<tile::AtomicOp>(other.op) &&
+         (areDistinct(*this) || areDistinct(other));
 }
 
 std::optional<int64_t> getArgumentFact(Value value, StringRef name) {

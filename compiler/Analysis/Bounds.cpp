@@ -18,11 +18,15 @@ std::optional<Bound> Bound::of(Value mask) {
     std::swap(range, limit);
   else if (compare.getPredicate() != arith::CmpIPredicate::slt)
     return std::nullopt;
+  auto narrow = range.getDefiningOp<arith::TruncIOp>();
+  if (narrow && getElementTypeOrSelf(range).isInteger(32) &&
+      tile::lengthOf(range) <= INT32_MAX)
+    range = narrow.getIn();
   if (!range.getDefiningOp<tile::RangeOp>())
     return std::nullopt;
   if (APInt constant; matchPattern(limit, m_ConstantInt(&constant)))
     return Bound{.constant = constant.getSExtValue()};
-  if (auto splat = limit.getDefiningOp<tile::SplatOp>())
+  if (auto splat = limit.getDefiningOp<tile::SplatOp>(); splat && !narrow)
     return Bound{.value = splat.getScalar()};
   return std::nullopt;
 }
@@ -42,9 +46,17 @@ bool doesNothingUnless(Value mask, Operation *sink) {
   if (!select || select.getCondition() != mask)
     return false;
   Value other = select.getFalseValue();
-  if (reduce.getKind() != tile::ReduceKind::Sum)
+  switch (reduce.getKind()) {
+  case tile::ReduceKind::Sum:
+    return matchPattern(other, m_AnyZeroFloat()) ||
+           matchPattern(other, m_Zero());
+  case tile::ReduceKind::Maximum:
+    return matchPattern(other, m_NegInfFloat());
+  case tile::ReduceKind::Minimum:
+    return matchPattern(other, m_PosInfFloat());
+  default:
     return matchPattern(other, m_NaNFloat());
-  return matchPattern(other, m_AnyZeroFloat()) || matchPattern(other, m_Zero());
+  }
 }
 
 } // namespace normc

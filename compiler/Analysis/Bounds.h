@@ -11,7 +11,7 @@ namespace normc {
 struct Bound {
   static std::optional<Bound> of(mlir::Value mask);
 
-  /// Exactly one of these is set. The value is a scalar.
+  /// Exactly one of these is set. The value is a 64-bit scalar.
   std::optional<int64_t> constant;
   mlir::Value value;
 };

@@ -76,7 +76,16 @@ void addControlFlow(func::FuncOp kernel, ArrayRef<Access> accesses,
   });
 }
 
-int64_t countOperations(func::FuncOp kernel, int64_t length) {
+bool isWeight(Value base) {
+  return getArgumentFact(base, tile::weightAttrName).has_value();
+}
+
+bool isSummed(tile::StoreOp store, Batch batch) {
+  return store.getAccumulate() ||
+         (batch == Batch::Usual && isWeight(store.getBase()));
+}
+
+int64_t countOperations(func::FuncOp kernel, int64_t length, Batch batch) {
   constexpr int64_t ofFunction = 4;
   int64_t count = 0;
   kernel.walk([&](Operation *op) {
@@ -85,8 +94,11 @@ int64_t countOperations(func::FuncOp kernel, int64_t length) {
         !isa<FloatType>(getElementTypeOrSelf(operand)))
       return;
     auto store = dyn_cast<tile::StoreOp>(op);
+    // A sum is an addition, and its terms are not rounded.
     if (store)
-      count += store.getAccumulate();
+      count +=
+          store.getAccumulate() ||
+          (isSummed(store, batch) && !operand.getDefiningOp<arith::TruncFOp>());
     else
       count +=
           isa<arith::ArithDialect>(op->getDialect()) || isa<tile::ReduceOp>(op)
@@ -121,33 +133,35 @@ TileFacts measureTiles(func::FuncOp kernel) {
   return facts;
 }
 
-TileFacts gatherTileFacts(func::FuncOp kernel) {
+TileFacts gatherTileFacts(func::FuncOp kernel, Batch batch) {
   TileFacts facts = measureTiles(kernel);
   DenseMap<Value, Origin> origins = findOrigins(kernel);
   std::vector<Access> accesses = Access::collect(kernel);
   llvm::SetVector<Value> reduced = findReducedTiles(kernel);
   addControlFlow(kernel, accesses, origins, facts);
   facts.isStraightLine = isStraightLine(kernel.front());
-  facts.operations = countOperations(kernel, facts.length);
+  facts.operations = countOperations(kernel, facts.length, batch);
   RunAnalysis runs(kernel);
   int64_t widestElement = 1;
   for (const Access &access : accesses) {
     int64_t length = tile::lengthOf(access.offsets);
     if (auto group = access.op->getAttrOfType<IntegerAttr>(tile::groupAttrName))
       length /= group.getInt();
-    bool isShared = origins.lookup(access.offsets).isSameInAllPrograms();
+    bool isShared = batch == Batch::Usual
+                        ? isWeight(access.base)
+                        : origins.lookup(access.offsets).isSameInAllPrograms();
     auto store = dyn_cast<tile::StoreOp>(access.op);
-    bool accumulates = store && store.getAccumulate();
+    bool accumulates = store && isSummed(store, batch);
+    facts.isPersistent |= accumulates;
     int64_t &total = accumulates      ? facts.bytesAccumulated
                      : access.isStore ? facts.bytesWritten
                      : isShared       ? facts.bytesShared
                                       : facts.bytesRead;
-    total += std::max<int64_t>(length, 1) * access.elementBytes();
-    // A weight has no say, so it cannot change the order of a row's sum.
+    total += std::max<int64_t>(length, 1) *
+             std::max<int64_t>(access.elementBytes(), accumulates ? 4 : 1);
     if (length != facts.length || accumulates ||
         (facts.hasLoops &&
          !access.op->getParentOfType<LoopLikeOpInterface>()) ||
-        (isShared && facts.bytesAccumulated) ||
         !(access.isStore || reduced.empty() || reduced.contains(access.value)))
       continue;
     widestElement = std::max(widestElement, access.elementBytes());

@@ -12,7 +12,12 @@ namespace normc {
 /// Only the counts and the shapes, which a kernel with 2-D tiles has too.
 TileFacts measureTiles(mlir::func::FuncOp kernel);
 
-TileFacts gatherTileFacts(mlir::func::FuncOp kernel);
+/// The call at hand, or one in which just the operands marked `tile.weight`
+/// serve many rows, and have their gradients summed.
+enum class Batch : uint8_t { Actual, Usual };
+
+TileFacts gatherTileFacts(mlir::func::FuncOp kernel,
+                          Batch batch = Batch::Actual);
 
 /// Whether it has no control flow, no turns, no atomics and no private memory.
 bool isStraightLine(mlir::Block &block);

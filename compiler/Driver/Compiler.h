@@ -72,14 +72,17 @@ struct Specialisation {
   bool startsEarly = false;
   /// As in TargetInfo, for the driver that will load it.
   bool fencesShared = false;
+  /// Whether a sum may take a product unrounded, where the IR allows it.
+  bool fusesProducts = true;
 };
 
 /// Where to stop. Before Code, the artifact's code is that stage's text.
 enum class Stage : uint8_t { Tile, LLVM, Code };
 
-/// With 2-D tiles it is first asked for the rows of a block alone.
-using Scheduler =
-    llvm::function_ref<llvm::Expected<Schedule>(const TileFacts &)>;
+/// With 2-D tiles it is first asked for the rows of a block alone. `usual` is
+/// null but for a backward with weights, whose facts in a usual batch it has.
+using Scheduler = llvm::function_ref<llvm::Expected<Schedule>(
+    const TileFacts &facts, const TileFacts *usual)>;
 
 llvm::Expected<Artifact> compile(const TypedKernel &typed,
                                  const Specialisation &specialisation,

@@ -1,5 +1,6 @@
 // The second half of the compiler, top to bottom.
 
+#include "compiler/Analysis/Access.h"
 #include "compiler/Analysis/GatherFacts.h"
 #include "compiler/Driver/Compiler.h"
 #include "compiler/Driver/Passes.h"
@@ -51,15 +52,33 @@ void attachAssumptions(func::FuncOp kernel, ArrayRef<Assumption> parameters) {
   }
 }
 
+void forbidFusion(func::FuncOp kernel) {
+  kernel.walk([](arith::ArithFastMathInterface op) {
+    arith::FastMathFlagsAttr flags = op.getFastMathFlagsAttr();
+    if (flags)
+      op->setAttr(
+          op.getFastMathAttrName(),
+          arith::FastMathFlagsAttr::get(
+              op->getContext(),
+              bitEnumClear(flags.getValue(), arith::FastMathFlags::contract)));
+  });
+}
+
 llvm::Error specialise(Session &session, ModuleOp module, func::FuncOp kernel,
                        const Specialisation &specialisation,
                        const TargetInfo &info) {
-  NORMC_CHECK(session.run(module, [&](OpPassManager &passes) {
-    passes.addPass(createExpandRows(
-        {specialisation.rank, specialisation.length, specialisation.looped,
-         specialisation.summed,
-         /*adjacent=*/info.kind == TargetInfo::Host, specialisation.period}));
-  }));
+  if (kernel->hasAttr(tile::rowwiseAttrName))
+    NORMC_CHECK(session.run(module, [&](OpPassManager &passes) {
+      passes.addPass(createCSEPass());
+      passes.addPass(createRefineMeans({specialisation.length}));
+      passes.addPass(createExposeOverflow());
+      passes.addPass(createExpandRows(
+          {specialisation.rank, specialisation.length, specialisation.looped,
+           specialisation.summed,
+           /*adjacent=*/info.kind == TargetInfo::Host, specialisation.period}));
+    }));
+  if (!specialisation.fusesProducts)
+    forbidFusion(kernel);
   attachAssumptions(kernel, specialisation.parameters);
   return session.run(module, [](OpPassManager &passes) {
     passes.addPass(createSpecialise());
@@ -81,7 +100,8 @@ void addRowSplitting(OpPassManager &passes, int64_t rows) {
 llvm::Expected<TileFacts> prepare(Session &session, ModuleOp module,
                                   func::FuncOp kernel, Scheduler scheduler) {
   TileFacts shapes = measureTiles(kernel);
-  int64_t rows = shapes.rows ? NORMC_TRY(scheduler(shapes)).rowsPerBlock : 0;
+  int64_t rows =
+      shapes.rows ? NORMC_TRY(scheduler(shapes, nullptr)).rowsPerBlock : 0;
   NORMC_CHECK(session.run(module, [&](OpPassManager &passes) {
     if (rows)
       addRowSplitting(passes, rows);
@@ -193,8 +213,14 @@ llvm::Expected<Artifact> compile(const TypedKernel &typed,
   NORMC_CHECK(specialise(session, *module, kernel, specialisation, info));
 
   TileFacts facts = NORMC_TRY(prepare(session, *module, kernel, scheduler));
+  std::optional<TileFacts> usual;
+  if (llvm::any_of(kernel.getArguments(), [](Value argument) {
+        return getArgumentFact(argument, tile::weightAttrName).has_value();
+      }))
+    usual = gatherTileFacts(kernel, Batch::Usual);
   Artifact artifact{{kernel.getName().str(), info.name,
-                     specialisation.parameters, NORMC_TRY(scheduler(facts))}};
+                     specialisation.parameters,
+                     NORMC_TRY(scheduler(facts, usual ? &*usual : nullptr))}};
   artifact.plan.programBytes = facts.bytesRead + facts.bytesWritten +
                                facts.bytesShared + facts.bytesAccumulated;
   if (facts.hasLoops)

@@ -7,6 +7,7 @@
 #include "compiler/Transforms/Passes.h"
 
 #include "mlir/IR/Verifier.h"
+#include "mlir/Transforms/Passes.h"
 
 using namespace mlir;
 
@@ -16,11 +17,15 @@ namespace normc {
 static void orderAtomics(ModuleOp module) {
   bool synchronises = false;
   module.walk([&](tile::AtomicOp op) { synchronises |= !op->use_empty(); });
-  module.walk([&](tile::AtomicOp op) { op.setOrdered(synchronises); });
+  if (synchronises)
+    module.walk([](tile::AtomicOp op) { op.setOrdered(true); });
 }
 
 static llvm::Error normalise(Session &session, ModuleOp module) {
   NORMC_CHECK(session.run(module, [](OpPassManager &passes) {
+    passes.addPass(createCSEPass());
+    passes.addPass(createWidenAddresses());
+    passes.addPass(createGuardIntegers());
     addCleanUp(passes);
     passes.addPass(createSimplifyLoops());
     passes.addPass(createOrientTiles());
@@ -42,7 +47,11 @@ llvm::Expected<TypedKernel> typeKernel(const frontend::FunctionRef &kernel,
 
   TypedKernel typed{{std::move(emitted.results), emitted.returnsTuple}};
   // Upstream's folders assume static shapes, so rows wait until they have one.
-  if (!kernel.function->isRowwise) {
+  if (kernel.function->isRowwise) {
+    NORMC_CHECK(session.run(module, [](OpPassManager &passes) {
+      passes.addPass(createGuardIntegers());
+    }));
+  } else {
     NORMC_CHECK(normalise(session, module));
     typed.roles = findArgumentRoles(*module.getOps<func::FuncOp>().begin());
   }

@@ -120,7 +120,9 @@ struct Parameter {
   /// False if it is listed in `do_not_specialize`.
   bool isSpecialised = true;
   /// What a number that is passed for it becomes, if it is annotated so.
-  std::optional<DType> floatType;
+  std::optional<DType> numberType;
+  /// A number below zero, or a NaN, is refused for it.
+  bool isNonnegative = false;
 };
 
 struct Function {

@@ -25,7 +25,7 @@ static std::optional<DType> findDType(StringRef name) {
 static Expected<Object> getLanguageMember(Emitter &emitter, StringRef name) {
   if (std::optional<DType> dtype = findDType(name))
     return constantObject(*dtype);
-  if (const Builtin *builtin = findLanguageBuiltin(name))
+  if (const Builtin *builtin = findLanguageBuiltin(emitter, name))
     return Object{BoundBuiltin{builtin}};
   std::vector<StringRef> known = listLanguageBuiltins();
   for (const Function *function : getPrelude()->getKernels()) {
@@ -89,8 +89,6 @@ Expected<Object> resolveSymbol(Emitter &emitter, StringRef path) {
           module == "triton" ? ("normc." + name).str() : path.str());
       builtin && !name.empty())
     return Object{BoundBuiltin{builtin}};
-  if (path == "normc.cdiv" || path == "triton.cdiv")
-    return getLanguageMember(emitter, name);
   if (std::optional<DType> dtype = findDType(name);
       dtype && (module == "torch" || module == "numpy"))
     return constantObject(*dtype);
@@ -135,12 +133,12 @@ Expected<Object> getAttribute(Emitter &emitter, const Object &owner,
           int64_t{emitter.typeOf(*dtype).getIntOrFloatBitWidth()});
     // A method that returns its answer.
     if (std::optional<bool> answer = ask(*dtype, name))
-      return Object{BoundBuiltin{findLanguageBuiltin("constexpr"),
+      return Object{BoundBuiltin{findLanguageBuiltin(emitter, "constexpr"),
                                  {constantObject(*answer)}}};
   }
   if (const auto *block = owner.as<BlockPointer>()) {
     if (name == "advance")
-      return Object{BoundBuiltin{findLanguageBuiltin(name), {owner}}};
+      return Object{BoundBuiltin{findLanguageBuiltin(emitter, name), {owner}}};
     if (name == "dtype" || name == "type")
       return getAttribute(emitter, block->parts.front(), name);
   }
@@ -158,7 +156,8 @@ Expected<Object> getAttribute(Emitter &emitter, const Object &owner,
                              : shapeOf(emitter, value.value);
     }
     // A builtin whose first parameter is the value is also a method of it.
-    const Builtin *method = findLanguageBuiltin(name == "to" ? "cast" : name);
+    const Builtin *method =
+        findLanguageBuiltin(emitter, name == "to" ? "cast" : name);
     if (method && (method->parameters.starts_with("x") ||
                    method->parameters.starts_with("input")))
       return Object{BoundBuiltin{method, {owner}}};

@@ -43,9 +43,12 @@ Expected<Shape> shapeArg(Emitter &e, const Object &arg) {
   return shape;
 }
 
-ReduceKind forDType(ReduceKind kind, DType dtype) {
-  if (kind == ReduceKind::Sum || isFloat(dtype) || isSigned(dtype))
+ReduceKind forDType(const Emitter &e, ReduceKind kind, DType dtype) {
+  if (kind == ReduceKind::Sum || isSigned(dtype) ||
+      (isFloat(dtype) && !e.inRowFunction))
     return kind;
+  if (isFloat(dtype))
+    return kind == ReduceKind::Max ? ReduceKind::Maximum : ReduceKind::Minimum;
   return kind == ReduceKind::Max ? ReduceKind::UnsignedMax
                                  : ReduceKind::UnsignedMin;
 }
@@ -70,7 +73,7 @@ Expected<Object> gridQuery(Emitter &e, Args args) {
   if (axis < 0 || axis > 2)
     return e.fail("the axis must be 0, 1 or 2, not " + Twine(axis));
   return Object{
-      Tensor{Op::create(e.builder, static_cast<uint32_t>(axis)), DType::Int64}};
+      e.narrowIndex(Op::create(e.builder, static_cast<uint32_t>(axis)))};
 }
 
 Expected<Object> arange(Emitter &e, Args args) {
@@ -82,9 +85,13 @@ Expected<Object> arange(Emitter &e, Args args) {
     return e.fail("the end must be an integer, not " + length.describe());
   Type type = RankedTensorType::get(NORMC_TRY(shapeArg(e, length)),
                                     e.builder.getI64Type());
-  return e.binary(
-      Operator::Add,
-      {Tensor{tile::RangeOp::create(e.builder, type), DType::Int64}}, args[0]);
+  Object numbers{Tensor{tile::RangeOp::create(e.builder, type), DType::Int64}};
+  if (start)
+    numbers = NORMC_TRY(e.binary(Operator::Add, numbers, args[0]));
+  const auto *end = args[1].constant<int64_t>();
+  if (!end || !llvm::isInt<32>(start) || !llvm::isInt<32>(*end - 1))
+    return numbers;
+  return Object{e.narrowIndex(numbers.as<Tensor>()->value)};
 }
 
 Expected<Object> full(Emitter &e, Args args) {
@@ -220,7 +227,9 @@ constexpr Builtin languageBuiltins[] = {
     {"assume", "cond", ignoreHint},
     {"device_assert", "cond msg? mask?", ignoreHint},
     {"static_range", "arg1 arg2? step?", range<true>},
-    {"range", "arg1 arg2? step? num_stages? loop_unroll_factor? flatten?",
+    {"range",
+     "arg1 arg2? step? num_stages? loop_unroll_factor? "
+     "disallow_acc_multi_buffer? flatten? warp_specialize? disable_licm?",
      range<false>},
 };
 
@@ -233,12 +242,14 @@ constexpr Builtin pythonBuiltins[] = {
     {"normc.next_power_of_2", "n", nextPowerOfTwo},
 };
 
-const Builtin *findBuiltin(ArrayRef<ArrayRef<Builtin>> tables, StringRef name) {
+const Builtin *findBuiltin(ArrayRef<ArrayRef<Builtin>> tables, StringRef name,
+                           Builtin::Scope scope = Builtin::Anywhere) {
+  const Builtin *found = nullptr;
   for (ArrayRef<Builtin> table : tables)
     for (const Builtin &builtin : table)
-      if (builtin.name == name)
-        return &builtin;
-  return nullptr;
+      if (builtin.name == name && (!found || builtin.scope == scope))
+        found = &builtin;
+  return found;
 }
 
 std::array<ArrayRef<Builtin>, 5> getLanguageTables() {
@@ -248,8 +259,10 @@ std::array<ArrayRef<Builtin>, 5> getLanguageTables() {
 
 } // namespace
 
-const Builtin *findLanguageBuiltin(StringRef name) {
-  return findBuiltin(getLanguageTables(), name);
+const Builtin *findLanguageBuiltin(const Emitter &e, StringRef name) {
+  return findBuiltin(getLanguageTables(), name,
+                     e.inRowFunction ? Builtin::RowFunctions
+                                     : Builtin::PointerKernels);
 }
 
 const Builtin *findPythonBuiltin(StringRef name) {

@@ -12,7 +12,7 @@ using Args = llvm::ArrayRef<Object>;
 
 struct Builtin {
   /// Where it can be called.
-  enum Scope : uint8_t { Anywhere, PointerKernels };
+  enum Scope : uint8_t { Anywhere, PointerKernels, RowFunctions };
 
   llvm::StringLiteral name;
   /// Separated by spaces. One that ends in '?' is optional, and None if absent.
@@ -22,8 +22,9 @@ struct Builtin {
   Scope scope = Anywhere;
 };
 
-/// These give null for an unknown name.
-const Builtin *findLanguageBuiltin(llvm::StringRef name);
+/// These give null for an unknown name. Of two builtins with one name, the
+/// emitter's kind of function gets its own.
+const Builtin *findLanguageBuiltin(const Emitter &e, llvm::StringRef name);
 const Builtin *findPythonBuiltin(llvm::StringRef name);
 std::vector<llvm::StringRef> listLanguageBuiltins();
 
@@ -39,8 +40,9 @@ llvm::Expected<int64_t> integerArg(Emitter &e, const Object &arg,
                                    llvm::StringRef role);
 /// A length, or a tuple of them.
 llvm::Expected<Shape> shapeArg(Emitter &e, const Object &arg);
-/// The unsigned kind, if the dtype needs it.
-tile::ReduceKind forDType(tile::ReduceKind kind, DType dtype);
+/// The unsigned kind if the dtype needs it, and in a row function the one that
+/// keeps a NaN.
+tile::ReduceKind forDType(const Emitter &e, tile::ReduceKind kind, DType dtype);
 
 } // namespace normc::frontend
 

@@ -3,6 +3,7 @@
 #include "compiler/Frontend/Carrier.h"
 #include "compiler/Frontend/Folding.h"
 #include "compiler/Frontend/Interpreter.h"
+#include "compiler/Frontend/Promotion.h"
 #include "dialects/Tile/Tile.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -335,30 +336,37 @@ Error Interpreter::executeFor(Frame &frame, const Stmt &statement) {
 
   ImplicitLocOpBuilder &b = emitter.builder;
   std::array<Value, 3> bounds;
-  for (auto [value, bound] : llvm::zip(bounds, range->bounds))
+  DType dtype = DType::Bool;
+  for (auto [value, bound] : llvm::zip(bounds, range->bounds)) {
     value = NORMC_TRY(emitter.convert(bound, DType::Int64)).value;
+    dtype = promote({dtype, false},
+                    {NORMC_TRY(emitter.naturalDType(bound)), false});
+  }
   Value start = bounds[0], step = bounds[2];
   const auto *knownStep = range->bounds[2].constant<int64_t>();
   bool rises = knownStep && *knownStep > 0;
   if (!rises)
     bounds = {emitter.index(0), countSteps(b, start, bounds[1], step),
               emitter.index(1)};
-  return repeat(
-      frame, statement,
-      [&](Frame &inner, ValueRange initial,
-          Binder bind) -> Expected<Operation *> {
-        auto loop =
-            scf::ForOp::create(b, bounds[0], bounds[1], bounds[2], initial,
-                               [](OpBuilder &, Location, Value, ValueRange) {});
-        b.setInsertionPointToEnd(loop.getBody());
-        bind(loop.getRegionIterArgs());
-        Value number = loop.getInductionVar();
-        if (!rises)
-          number = arith::AddIOp::create(
-              b, start, arith::MulIOp::create(b, number, step));
-        NORMC_CHECK(assign(inner, target, {Tensor{number, DType::Int64}}));
-        return loop.getOperation();
-      });
+  return repeat(frame, statement,
+                [&](Frame &inner, ValueRange initial,
+                    Binder bind) -> Expected<Operation *> {
+                  auto loop = scf::ForOp::create(
+                      b, bounds[0], bounds[1], bounds[2], initial,
+                      [](OpBuilder &, Location, Value, ValueRange) {});
+                  b.setInsertionPointToEnd(loop.getBody());
+                  bind(loop.getRegionIterArgs());
+                  Value number = loop.getInductionVar();
+                  if (!rises)
+                    number = arith::AddIOp::create(
+                        b, start, arith::MulIOp::create(b, number, step));
+                  Tensor counter =
+                      dtype == DType::Int32
+                          ? emitter.narrowIndex(number)
+                          : emitter.cast({number, DType::Int64}, dtype);
+                  NORMC_CHECK(assign(inner, target, {counter}));
+                  return loop.getOperation();
+                });
 }
 
 Expected<std::vector<Object>> Interpreter::listRange(const Range &range) {

@@ -33,9 +33,9 @@ DefinitionParser::classify(StringRef dotted) const {
   bool isOurs = is_contained(parts, "triton") || is_contained(parts, "normc");
   if ((isOurs || !isBound) && is_contained({"jit", "rowwise"}, parts.back()))
     return parts.back() == "jit" ? Decorator::Jit : Decorator::Rowwise;
-  // Packages have wrappers of their own, which they import.
-  return !resolved.empty() || !isBound || path.contains_insensitive("tune") ||
-                 path.contains_insensitive("heuristic")
+  // Packages have wrappers of their own. FlagGems' `libentry` only caches.
+  return any_of(std::array{"tune", "heuristic", "libentry"},
+                [&](StringRef word) { return path.contains_insensitive(word); })
              ? Decorator::Wrapper
              : Decorator::Other;
 }
@@ -52,8 +52,13 @@ StringSet<> DefinitionParser::listKeys(size_t start, size_t end) const {
 void DefinitionParser::dropSuppliedDefaults(Function &function,
                                             const Decorator &wrapper) {
   StringSet<> keys = listKeys(wrapper.start, wrapper.end);
-  // Its configurations are then made elsewhere.
-  bool isIndirect = keys.empty();
+  // Its configurations are then made elsewhere, and may set any constexpr.
+  bool isIndirect = true, isTuner = false;
+  for (size_t i = wrapper.start; i < wrapper.end; ++i) {
+    isTuner |= tokens[i].text.contains_insensitive("tune");
+    if (tokens[i].is(isTuner ? "Config" : "lambda") && !keys.empty())
+      isIndirect = false;
+  }
   if (isIndirect && !allKeys)
     allKeys = listKeys(0, tokens.size());
   for (size_t i = wrapper.start; i + 1 < wrapper.end; ++i)
@@ -63,7 +68,8 @@ void DefinitionParser::dropSuppliedDefaults(Function &function,
     return;
   for (Parameter &parameter : function.parameters)
     if (keys.contains(parameter.name) ||
-        (isIndirect && allKeys->contains(parameter.name)))
+        (isIndirect &&
+         (parameter.isConstexpr || allKeys->contains(parameter.name))))
       parameter.defaultValue.reset();
 }
 

@@ -102,13 +102,36 @@ Object Emitter::extent(int64_t length) {
   return constantObject(length);
 }
 
+Tensor Emitter::narrowIndex(Value value) {
+  if (inRowFunction)
+    return {value, DType::Int64};
+  auto narrow = arith::TruncIOp::create(
+      builder, tile::withElementType(value.getType(), builder.getI32Type()),
+      value);
+  narrow.setOverflowFlags(arith::IntegerOverflowFlags::nsw);
+  return {narrow, DType::Int32};
+}
+
+Object Emitter::strengthen(Object value) const {
+  if (inRowFunction)
+    return value;
+  if (value.isLiteral())
+    return {narrow(*value.as<Constant>()), /*isStrong=*/true};
+  if (auto *tuple = std::get_if<Tuple>(&value.content))
+    for (Object &item : tuple->items)
+      item = strengthen(std::move(item));
+  return value;
+}
+
 Expected<DType> Emitter::naturalDType(const Object &number) {
   if (const auto *tensor = number.as<Tensor>())
     return tensor->dtype;
   if (number.constant<bool>())
     return DType::Bool;
   if (const auto *integer = number.constant<int64_t>())
-    return llvm::isInt<32>(*integer) ? DType::Int32 : DType::Int64;
+    return llvm::isInt<32>(*integer)                      ? DType::Int32
+           : llvm::isUInt<32>(*integer) && !inRowFunction ? DType::UInt32
+                                                          : DType::Int64;
   if (const auto *real = number.constant<double>())
     return inRowFunction || fitsFloat32(*real) ? defaultFloat : DType::Float64;
   return fail("expected a number, but this is " + number.describe() +
@@ -116,6 +139,8 @@ Expected<DType> Emitter::naturalDType(const Object &number) {
 }
 
 Expected<Tensor> Emitter::toTensor(const Object &number) {
+  if (const auto *tensor = number.as<Tensor>())
+    return *tensor;
   return convert(number, NORMC_TRY(naturalDType(number)));
 }
 
@@ -138,6 +163,8 @@ Expected<Tensor> Emitter::convert(const Object &number, DType dtype) {
 }
 
 Tensor Emitter::cast(Tensor from, DType dtype) {
+  if (getElementTypeOrSelf(from.value).isF32())
+    from.dtype = DType::Float32;
   if (from.dtype == dtype)
     return from;
   if (isNarrow(from.dtype) && dtype != DType::Float32)
@@ -169,17 +196,21 @@ Tensor Emitter::cast(Tensor from, DType dtype) {
                 : builder.createOrFold<arith::ExtUIOp>(type, value);
   else if (type != value.getType())
     value = builder.createOrFold<arith::TruncIOp>(type, value);
-  // Unsigned arithmetic wraps by design, so widenOffsets must stop here.
+  // Unsigned arithmetic wraps by design, so no address is widened past here.
   if (dtype == DType::Int32 && !inRowFunction && !isFloat(from.dtype) &&
-      !widens && !value.getDefiningOp<arith::TruncIOp>())
+      !isSigned(from.dtype) && !widens &&
+      !value.getDefiningOp<arith::TruncIOp>())
     value = arith::BitcastOp::create(builder, type, value);
   return {value, dtype};
 }
 
 Expected<DType> Emitter::commonDType(const Object &lhs, const Object &rhs) {
-  return promote(
-      {NORMC_TRY(naturalDType(lhs)), lhs.isLiteral() && !lhs.isStrong},
-      {NORMC_TRY(naturalDType(rhs)), rhs.isLiteral() && !rhs.isStrong});
+  DType left = NORMC_TRY(naturalDType(lhs));
+  DType right = NORMC_TRY(naturalDType(rhs));
+  if (!inRowFunction && isFloat8(left) && isFloat8(right) && left != right)
+    return DType::Float16;
+  return promote({left, lhs.isLiteral() && !lhs.isStrong},
+                 {right, rhs.isLiteral() && !rhs.isStrong});
 }
 
 Expected<std::pair<Tensor, Tensor>> Emitter::unify(const Object &lhs,
@@ -192,16 +223,23 @@ Emitter::unifyIn(DType dtype, const Object &lhs, const Object &rhs) {
   for (const Object *side : {&lhs, &rhs}) {
     const auto *integer = side->constant<int64_t>();
     unsigned bits = 8 * bytesOf(dtype);
-    if (integer && !side->isStrong && !isFloat(dtype) &&
+    if (integer && !side->isStrong && !isFloat(dtype) && !trialLength &&
         !(isSigned(dtype) ? llvm::isIntN(bits, *integer)
                           : *integer >= 0 && llvm::isUIntN(bits, *integer)))
       return fail(Twine(*integer) + " does not fit in " + nameOf(dtype) +
                   "; convert the other side with .to() first");
   }
-  Tensor left = NORMC_TRY(convert(lhs, dtype));
-  Tensor right = NORMC_TRY(convert(rhs, dtype));
-  NORMC_CHECK(broadcast({&left.value, &right.value}));
-  return std::pair(left, right);
+  auto isRounded = [&](const Object &side) {
+    const auto *tensor = side.as<Tensor>();
+    return tensor && getElementTypeOrSelf(tensor->value) == typeOf(dtype);
+  };
+  bool staysWide =
+      inRowFunction && isNarrow(dtype) && !(isRounded(lhs) && isRounded(rhs));
+  DType held = staysWide ? DType::Float32 : dtype;
+  Value left = NORMC_TRY(convert(lhs, held)).value;
+  Value right = NORMC_TRY(convert(rhs, held)).value;
+  NORMC_CHECK(broadcast({&left, &right}));
+  return std::pair(Tensor{left, dtype}, Tensor{right, dtype});
 }
 
 Tensor Emitter::computeIn(DType dtype, ArrayRef<Tensor> operands,
@@ -213,7 +251,7 @@ Tensor Emitter::computeIn(DType dtype, ArrayRef<Tensor> operands,
   Value result = compute(values);
   if (getElementTypeOrSelf(result).isInteger(1))
     return {result, DType::Bool};
-  return cast({result, working}, dtype);
+  return inRowFunction ? Tensor{result, dtype} : cast({result, working}, dtype);
 }
 
 } // namespace normc::frontend

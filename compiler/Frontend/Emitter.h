@@ -35,12 +35,20 @@ public:
   /// A constant, or the width for the extent of a row.
   Object extent(int64_t length);
 
+  /// An int64 that fits an int32, as the latter in a pointer-level kernel.
+  /// tile-widen-addresses may go back to the former.
+  Tensor narrowIndex(mlir::Value value);
+
   llvm::Expected<DType> naturalDType(const Object &number);
+  /// In a pointer-level kernel, gives the literals in `value` their natural
+  /// dtypes for good. Triton does so wherever it makes a tensor of one.
+  Object strengthen(Object value) const;
 
   /// A number as a run-time value. A literal gets its natural dtype.
   llvm::Expected<Tensor> toTensor(const Object &number);
   /// A number as a run-time value of `dtype`, rounded once.
   llvm::Expected<Tensor> convert(const Object &number, DType dtype);
+  /// This also rounds what computeIn has left unrounded.
   Tensor cast(Tensor from, DType dtype);
   /// Gives their common shape to those of `values` that are not null.
   llvm::Error broadcast(llvm::ArrayRef<mlir::Value *> values);
@@ -61,7 +69,8 @@ public:
   llvm::Expected<Object> unary(Operator op, const Object &operand);
 
   /// Narrow floats have no arithmetic of their own. This runs `compute` on
-  /// operands that are widened if need be, and rounds a float result back.
+  /// operands that are widened if need be. A pointer-level kernel rounds a
+  /// float result back, and a row function leaves that to a cast or a return.
   Tensor computeIn(
       DType dtype, llvm::ArrayRef<Tensor> operands,
       llvm::function_ref<mlir::Value(llvm::ArrayRef<mlir::Value>)> compute);
@@ -80,6 +89,10 @@ private:
   llvm::Expected<DType> commonDType(const Object &lhs, const Object &rhs);
   llvm::Expected<std::pair<Tensor, Tensor>>
   unifyIn(DType dtype, const Object &lhs, const Object &rhs);
+  llvm::Expected<DType> operationDType(Operator op, const Object &lhs,
+                                       const Object &rhs);
+  llvm::Expected<Object> compute(Operator op, const Object &lhs,
+                                 const Object &rhs);
   llvm::Expected<Object> fold(Operator op, const Object &lhs,
                               const Object &rhs);
   llvm::Expected<Object> arithmetic(Operator op, const Object &lhs,
@@ -87,13 +100,8 @@ private:
   llvm::Expected<Object> offsetPointer(Operator op, Pointer pointer,
                                        const Object &distance);
   llvm::Expected<Object> power(const Object &base, const Object &exponent);
-  mlir::Value widenOffsets(Tensor offsets,
-                           llvm::DenseMap<mlir::Value, mlir::Value> &widened,
-                           int depth = 0);
   mlir::Value floatOp(Operator op, mlir::Value lhs, mlir::Value rhs);
   mlir::Value integerOp(Operator op, Tensor lhs, mlir::Value rhs);
-  mlir::Value divideIntegers(Operator op, Tensor lhs, mlir::Value rhs);
-  mlir::Value shift(Operator op, Tensor lhs, mlir::Value count);
 
   SourceLoc here;
 };

@@ -22,7 +22,8 @@ std::string symbolFor(StringRef name) {
 }
 
 Object addArgument(Emitter &emitter, Block &body, const ArgumentType &type,
-                   std::optional<DType> floatType) {
+                   const Parameter &parameter) {
+  std::optional<DType> declared = parameter.numberType;
   auto add = [&](Type irType) {
     return body.addArgument(irType, emitter.builder.getLoc());
   };
@@ -31,13 +32,21 @@ Object addArgument(Emitter &emitter, Block &body, const ArgumentType &type,
   case ArgumentType::Known:
     if (type.isTrial)
       emitter.trialLength = std::get<int64_t>(type.constant);
-    return {type.constant};
-  case ArgumentType::Integer:
-    return {emitter.cast({add(emitter.typeOf(DType::Int64)), DType::Int64},
-                         floatType.value_or(DType::Int64))};
+    // Under Triton a bool is a run-time value.
+    return parameter.isConstexpr ? Object{type.constant}
+                                 : emitter.strengthen({type.constant});
+  case ArgumentType::Integer: {
+    Value number = add(emitter.typeOf(DType::Int64));
+    if (type.dtype == DType::Int32 &&
+        declared.value_or(type.dtype) == type.dtype)
+      return {emitter.narrowIndex(number)};
+    return {
+        emitter.cast({number, DType::Int64}, declared.value_or(DType::Int64))};
+  }
   case ArgumentType::Real:
-    return {emitter.cast({add(emitter.typeOf(DType::Float64)), DType::Float64},
-                         floatType.value_or(emitter.defaultFloat))};
+    return {emitter.cast(
+        {add(emitter.typeOf(DType::Float64)), DType::Float64},
+        declared && isFloat(*declared) ? *declared : emitter.defaultFloat)};
   case ArgumentType::Pointer:
     return {Pointer{add(tile::PointerType::get(element.getContext(), element)),
                     emitter.index(0), type.dtype}};
@@ -65,8 +74,9 @@ Expected<SmallVector<Value>> collectResults(Emitter &emitter,
   for (const Object &item :
        tuple && !tuple->items.empty() ? ArrayRef(tuple->items) : returned) {
     if (const auto *groups = item.as<PerGroup>()) {
-      values.push_back(tile::PerGroupOp::create(
-          emitter.builder, groups->row.value, groups->size));
+      Tensor row = emitter.cast(groups->row, groups->row.dtype);
+      values.push_back(
+          tile::PerGroupOp::create(emitter.builder, row.value, groups->size));
       kernel.results.push_back({.kind = ArgumentType::Row,
                                 .dtype = groups->row.dtype,
                                 .group = groups->size});
@@ -77,7 +87,7 @@ Expected<SmallVector<Value>> collectResults(Emitter &emitter,
                           "but this one returns " +
                           item.describe());
     Tensor result = NORMC_TRY(emitter.toTensor(item));
-    values.push_back(result.value);
+    values.push_back(emitter.cast(result, result.dtype).value);
     kernel.results.push_back(
         {tile::isTile(result.value) ? ArgumentType::Row : ArgumentType::PerRow,
          result.dtype});
@@ -112,7 +122,7 @@ Expected<EmittedKernel> emitKernel(MLIRContext &context,
   for (auto [type, parameter] : llvm::zip(types, kernel.function->parameters)) {
     if (type.kind == ArgumentType::PerRow)
       perRow.push_back(body.getNumArguments());
-    arguments.push_back(addArgument(emitter, body, type, parameter.floatType));
+    arguments.push_back(addArgument(emitter, body, type, parameter));
   }
 
   Object returned =

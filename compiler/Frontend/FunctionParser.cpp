@@ -2,6 +2,7 @@
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringSet.h"
+#include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/JSON.h"
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -39,6 +40,23 @@ static std::string spell(const Tokens &tokens, size_t start, size_t end) {
     text += tokens[i].text;
   }
   return text;
+}
+
+/// A pointer-level kernel reads an annotation as Triton does, but that `int`
+/// still takes a number past 32 bits.
+static std::optional<DType> findNumberType(StringRef annotation,
+                                           bool isRowwise) {
+  if (!isRowwise)
+    return dtypeNamed(StringSwitch<StringRef>(annotation)
+                          .Cases({"float", "fp32"}, "float32")
+                          .Cases({"half", "fp16"}, "float16")
+                          .Cases({"double", "fp64"}, "float64")
+                          .Cases({"int1", "i1", "u1"}, "bool")
+                          .Default(annotation));
+  std::optional<DType> dtype = dtypeNamed(annotation);
+  return dtype && isFloat(*dtype) && annotation == StringRef(nameOf(*dtype))
+             ? dtype
+             : std::nullopt;
 }
 
 Expected<Function> FunctionParser::parseFunction(bool isRowwise) {
@@ -98,9 +116,8 @@ Error FunctionParser::parseParameters(Function &function) {
     if (accept(":")) {
       std::string type = NORMC_TRY(parseAnnotation());
       parameter.isConstexpr = isConstexpr(type);
-      if (std::optional<DType> dtype = dtypeNamed(type);
-          dtype && isFloat(*dtype) && nameOf(*dtype) == type)
-        parameter.floatType = dtype;
+      parameter.isNonnegative = type == "nonnegative";
+      parameter.numberType = findNumberType(type, function.isRowwise);
     }
     if (accept("=")) {
       size_t start = position;

@@ -42,7 +42,7 @@ Expected<Object> reduceGroups(Emitter &e, Args args) {
   int64_t size = NORMC_TRY(sizeArg(e, args[1]));
   auto [value, dtype] = e.cast(row, accumulatorFor(row.dtype));
   return Object{Tensor{tile::GroupReduceOp::create(
-                           e.builder, forDType(Kind, dtype), value, size),
+                           e.builder, forDType(e, Kind, dtype), value, size),
                        dtype}};
 }
 

@@ -81,22 +81,14 @@ Error Interpreter::execute(Frame &frame, ArrayRef<Stmt> statements,
   return Error::success();
 }
 
-static void makeStrong(Object &value) {
-  if (const auto *constant = value.as<Constant>();
-      constant && value.isLiteral())
-    value = {narrow(*constant), /*isStrong=*/true};
-  if (auto *tuple = std::get_if<Tuple>(&value.content))
-    for_each(tuple->items, makeStrong);
-}
-
 Error Interpreter::execute(Frame &frame, const Stmt &statement,
                            const Rest &rest) {
   ArrayRef<Expr> exprs = statement.exprs;
   switch (statement.kind) {
   case Stmt::Assign: {
     Object value = NORMC_TRY(evaluate(frame, exprs.back()));
-    if (!statement.isConstexpr && !emitter.inRowFunction)
-      makeStrong(value);
+    if (!statement.isConstexpr)
+      value = emitter.strengthen(std::move(value));
     for (const Expr &target : exprs.drop_back())
       NORMC_CHECK(assign(frame, target, value));
     break;
@@ -124,7 +116,7 @@ Error Interpreter::execute(Frame &frame, const Stmt &statement,
     if (arguments[0].as<Tensor>() && !emitter.inRowFunction)
       break;
     emitter.moveTo(statement.loc);
-    return findLanguageBuiltin("static_assert")
+    return findLanguageBuiltin(emitter, "static_assert")
         ->emit(emitter, arguments)
         .takeError();
   }
@@ -251,7 +243,7 @@ Expected<Object> Interpreter::evaluateName(Frame &frame, const Expr &expr) {
   std::string hint = suggest(name, known);
   if (name == "nl")
     hint = "; add `import normc.language as nl`";
-  else if (findLanguageBuiltin(name))
+  else if (findLanguageBuiltin(emitter, name))
     hint = "; did you mean 'nl." + name + "'?";
   return errorAt(expr.loc, "'" + name + "' is not defined" + hint);
 }
@@ -322,6 +314,11 @@ Expected<Object> Interpreter::evaluateComparison(Frame &frame,
 
 Expected<Object> Interpreter::compare(Operator op, const Object &lhs,
                                       const Object &rhs) {
+  for (const Object *side : {&lhs, &rhs})
+    if (side->as<Symbol>())
+      return emitter.fail("the value of " + side->describe() +
+                          " is not known: normc opens no file that the source "
+                          "imports");
   if (op < Operator::Is)
     return emitter.binary(op, lhs, rhs);
   const auto *left = lhs.as<Constant>();
@@ -451,7 +448,7 @@ Expected<Object> Interpreter::callHelper(const FunctionRef &callee,
   if (!result)
     return withNote(result.takeError(),
                     describeAt(call.loc, "note", "called from here"));
-  return result;
+  return emitter.strengthen(std::move(*result));
 }
 
 } // namespace normc::frontend

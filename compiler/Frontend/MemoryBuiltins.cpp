@@ -136,6 +136,15 @@ bool isSet(const Object &flag) {
   return !flag.as<Constant>() || isTruthy(*flag.as<Constant>());
 }
 
+/// As Triton converts it: a literal from its natural dtype, and a bool in
+/// memory is a byte.
+Expected<Value> toElement(Emitter &e, const Object &number, DType element) {
+  Tensor value = NORMC_TRY(e.toTensor(number));
+  if (element == DType::Bool && value.dtype != element)
+    value = e.cast(value, DType::Int8);
+  return e.cast(value, element).value;
+}
+
 Expected<Object> paddingArg(Emitter &e, const Object &option) {
   const auto *name = option.constant<std::string>();
   if (!isSet(option) || (name && *name == "zero"))
@@ -153,8 +162,7 @@ Expected<Object> load(Emitter &e, Args args) {
   auto [from, mask] = NORMC_TRY(locate(e, args[0], args[1], args[3]));
   Object padding =
       args[2].isNone() ? NORMC_TRY(paddingArg(e, args[4])) : args[2];
-  Value other =
-      mask ? NORMC_TRY(e.convert(padding, from.element)).value : Value();
+  Value other = mask ? NORMC_TRY(toElement(e, padding, from.element)) : Value();
   NORMC_CHECK(e.broadcast({&from.offsets, &mask, &other}));
   Type type =
       tile::withElementType(from.offsets.getType(), e.typeOf(from.element));
@@ -182,30 +190,52 @@ llvm::Error fitToPlace(Emitter &e, Place &place, Value &value,
 
 Expected<Object> store(Emitter &e, Args args) {
   Place to = NORMC_TRY(locate(e, args[0], args[2], args[3]));
-  Value value = NORMC_TRY(e.convert(args[1], to.pointer.element)).value, none;
+  Value value = NORMC_TRY(toElement(e, args[1], to.pointer.element)), none;
   NORMC_CHECK(fitToPlace(e, to, value, none));
   tile::StoreOp::create(e.builder, value, to.pointer.base, to.pointer.offsets,
                         to.mask);
   return Object();
 }
 
+/// Whether an atomic must publish the program's earlier stores. Triton's always
+/// does by default, but a tile of floats is a sum, which no reader waits for.
+Expected<bool> releases(Emitter &e, Value value, const Object &semantics,
+                        const Object &scope) {
+  auto isOneOf = [](const Object &option, ArrayRef<StringRef> words) {
+    const auto *word = option.constant<std::string>();
+    return word && llvm::is_contained(words, *word);
+  };
+  if (isSet(scope) && !isOneOf(scope, {"gpu", "cta"}))
+    return e.fail("the scope " + scope.describe() +
+                  " is not supported; only 'gpu' and 'cta' are");
+  if (!isSet(semantics))
+    return !tile::isTile(value) || !isa<FloatType>(getElementTypeOrSelf(value));
+  if (!isOneOf(semantics, {"relaxed", "acquire", "release", "acq_rel"}))
+    return e.fail("'sem' must be 'relaxed', 'acquire', 'release' or 'acq_rel', "
+                  "not " +
+                  semantics.describe());
+  return isOneOf(semantics, {"release", "acq_rel"});
+}
+
+/// `options` are `sem` and `scope`.
 Expected<Object> update(Emitter &e, Place at, const Object &given,
-                        const Object &compared,
-                        std::optional<ReduceKind> kind) {
+                        const Object &compared, std::optional<ReduceKind> kind,
+                        Args options) {
   DType dtype = at.pointer.element;
   bool isNarrow = bytesOf(dtype) < 4;
   if (isNarrow &&
       (!isFloat(dtype) || isFloat8(dtype) || kind != ReduceKind::Sum))
     return e.fail("this atomic is not supported on " + Twine(nameOf(dtype)) +
                   "; it needs 32 or 64 bits");
-  Value value = NORMC_TRY(e.convert(given, dtype)).value;
+  Value value = NORMC_TRY(toElement(e, given, dtype));
   Value expected =
-      compared.isNone() ? Value() : NORMC_TRY(e.convert(compared, dtype)).value;
+      compared.isNone() ? Value() : NORMC_TRY(toElement(e, compared, dtype));
   NORMC_CHECK(fitToPlace(e, at, value, expected));
   Value found = tile::AtomicOp::create(
       e.builder, value, at.pointer.base, at.pointer.offsets, at.mask, expected,
-      kind ? e.builder.getAttr<tile::ReduceKindAttr>(forDType(*kind, dtype))
-           : nullptr);
+      kind ? e.builder.getAttr<tile::ReduceKindAttr>(forDType(e, *kind, dtype))
+           : nullptr,
+      NORMC_TRY(releases(e, value, options[0], options[1])));
   if (isNarrow)
     return Object{Unbound{"the result of a 16-bit atomic is not supported"}};
   return Object{Tensor{found, dtype}};
@@ -213,18 +243,19 @@ Expected<Object> update(Emitter &e, Place at, const Object &given,
 
 template <ReduceKind Kind>
 Expected<Object> combineAtomically(Emitter &e, Args args) {
-  return update(e, NORMC_TRY(locate(e, args[0], args[2])), args[1], {}, Kind);
+  return update(e, NORMC_TRY(locate(e, args[0], args[2])), args[1], {}, Kind,
+                args.take_back(2));
 }
 
 Expected<Object> exchange(Emitter &e, Args args) {
   return update(e, NORMC_TRY(locate(e, args[0], args[2])), args[1], {},
-                std::nullopt);
+                std::nullopt, args.take_back(2));
 }
 
 Expected<Object> compareAndSwap(Emitter &e, Args args) {
   NORMC_CHECK(e.toTensor(args[1]).takeError());
   return update(e, NORMC_TRY(locate(e, args[0], {})), args[2], args[1],
-                std::nullopt);
+                std::nullopt, args.take_back(2));
 }
 
 Expected<Object> barrier(Emitter &e, Args) {

@@ -10,7 +10,8 @@
 namespace normc::frontend {
 
 /// A scalar or tile that is known only at run time. MLIR's integers have no
-/// sign, so the dtype travels beside the value.
+/// sign, so the dtype travels beside the value. In a row function, the value of
+/// a narrower float may be a float32 that has not been rounded yet.
 struct Tensor {
   mlir::Value value;
   DType dtype;

@@ -1,4 +1,5 @@
-// The Emitter's operators. None has undefined behaviour for any operand.
+// The Emitter's operators. tile-guard-integers defines those on integers for
+// every operand.
 
 #include "compiler/Frontend/Emitter.h"
 
@@ -33,24 +34,52 @@ Predicates predicatesOf(Operator op) {
   return table[static_cast<int>(op) - static_cast<int>(Operator::Equal)];
 }
 
+bool isNegative(const Object &literal) {
+  return asReal(*literal.as<Constant>()).value_or(0) < 0;
+}
+
 } // namespace
 
+/// That which the operands are converted to.
+Expected<DType> Emitter::operationDType(Operator op, const Object &lhs,
+                                        const Object &rhs) {
+  DType dtype = NORMC_TRY(commonDType(lhs, rhs));
+  if (op == Operator::Divide && !isFloat(dtype))
+    return defaultFloat;
+  bool divides =
+      op == Operator::Divide || (op == Operator::Remainder && !inRowFunction);
+  if (divides && isNarrow(dtype))
+    return DType::Float32;
+  bool counts = inRowFunction && dtype == DType::Bool && op < Operator::BitAnd;
+  return counts ? DType::Int32 : dtype;
+}
+
+/// Python's rules hold between weak literals. With a strong one they are used
+/// only where they give what the run time would, in the same dtype.
 Expected<Object> Emitter::fold(Operator op, const Object &lhs,
                                const Object &rhs) {
   const Constant &left = *lhs.as<Constant>(), &right = *rhs.as<Constant>();
-  bool isStrong = lhs.isStrong || rhs.isStrong;
   for (auto [dtype, other] : {std::pair(&lhs, &rhs), {&rhs, &lhs}})
     if (const auto *text = other->constant<std::string>();
         text && dtype->constant<DType>() && dtypeNamed(*text) && inRowFunction)
       return fail("a dtype never equals a string; write nl." + *text);
-  // Here Python's rules differ from those at run time.
-  if (isStrong && op >= Operator::Divide && op <= Operator::Remainder &&
-      (asReal(right).value_or(1) == 0 ||
-       (op != Operator::Divide &&
-        std::min(asReal(left).value_or(0), asReal(right).value_or(0)) < 0)))
-    return arithmetic(op, lhs, rhs);
-  Constant result = NORMC_TRY(foldBinary(here, op, left, right));
-  return Object{isStrong ? narrow(result) : result, isStrong};
+  if (!(lhs.isStrong || rhs.isStrong) || !lhs.isLiteral() || !rhs.isLiteral())
+    return Object{NORMC_TRY(foldBinary(here, op, left, right))};
+  DType dtype =
+      NORMC_TRY(isComparison(op) ? commonDType(strengthen(lhs), strengthen(rhs))
+                                 : operationDType(op, lhs, rhs));
+  bool hasSigns = isNegative(lhs) || isNegative(rhs);
+  bool divides = op >= Operator::Divide && op <= Operator::Remainder;
+  if ((divides && asReal(right) == 0) ||
+      (hasSigns &&
+       (dtype == DType::UInt32 || (divides && op != Operator::Divide))))
+    return compute(op, lhs, rhs);
+  Object result = strengthen(
+      {NORMC_TRY(foldBinary(here, op, narrow(left), narrow(right)))});
+  if (isComparison(op) || op == Operator::Power ||
+      NORMC_TRY(naturalDType(result)) == dtype)
+    return result;
+  return compute(op, lhs, rhs);
 }
 
 Expected<Object> Emitter::binary(Operator op, const Object &lhs,
@@ -68,6 +97,11 @@ Expected<Object> Emitter::binary(Operator op, const Object &lhs,
     if (!side->as<Tensor>() && !side->isLiteral())
       return fail("'" + spellingOf(op) + "' is not defined for " +
                   lhs.describe() + " and " + rhs.describe());
+  return compute(op, lhs, rhs);
+}
+
+Expected<Object> Emitter::compute(Operator op, const Object &lhs,
+                                  const Object &rhs) {
   // As in Triton, `x < 1e-8` must not round the literal to a 16-bit x's zero.
   if (isComparison(op))
     return arithmetic(op, {NORMC_TRY(toTensor(lhs))},
@@ -77,21 +111,16 @@ Expected<Object> Emitter::binary(Operator op, const Object &lhs,
 
 Expected<Object> Emitter::arithmetic(Operator op, const Object &lhs,
                                      const Object &rhs) {
-  DType dtype = NORMC_TRY(commonDType(lhs, rhs));
-  if (op == Operator::Divide && !isFloat(dtype))
-    dtype = defaultFloat;
-  bool divides =
-      op == Operator::Divide || (op == Operator::Remainder && !inRowFunction);
-  if (divides && isNarrow(dtype))
-    dtype = DType::Float32;
-  bool isLogical = op >= Operator::BitAnd;
-  if (dtype == DType::Bool && !isLogical)
-    dtype = DType::Int32;
+  DType dtype = NORMC_TRY(operationDType(op, lhs, rhs));
   auto [left, right] = NORMC_TRY(unifyIn(dtype, lhs, rhs));
+  // As in Triton, what is shifted decides whether its sign comes in.
+  if (op == Operator::ShiftRight && (lhs.as<Tensor>() || lhs.isStrong))
+    left.dtype = NORMC_TRY(naturalDType(lhs));
   if (!isFloat(dtype))
     return Object{Tensor{integerOp(op, left, right.value),
                          isComparison(op) ? DType::Bool : dtype}};
-  if (op > Operator::Divide && !divides && !isComparison(op))
+  if (op > Operator::Divide && !isComparison(op) &&
+      (op != Operator::Remainder || inRowFunction))
     return fail("'" + spellingOf(op) + "' needs integers, but has " +
                 lhs.describe() + " and " + rhs.describe());
   return Object{computeIn(dtype, {left, right}, [&](ArrayRef<Value> wide) {
@@ -121,6 +150,10 @@ Value Emitter::floatOp(Operator op, Value lhs, Value rhs) {
 }
 
 Value Emitter::integerOp(Operator op, Tensor lhs, Value rhs) {
+  // The same in one bit, and what the analyses of masks look for.
+  if (lhs.dtype == DType::Bool && op == Operator::Multiply)
+    op = Operator::BitAnd;
+  bool hasSign = isSigned(lhs.dtype);
   switch (op) {
   case Operator::Add:
     return arith::AddIOp::create(builder, lhs.value, rhs);
@@ -129,11 +162,16 @@ Value Emitter::integerOp(Operator op, Tensor lhs, Value rhs) {
   case Operator::Multiply:
     return arith::MulIOp::create(builder, lhs.value, rhs);
   case Operator::FloorDivide:
+    return hasSign ? Value(arith::DivSIOp::create(builder, lhs.value, rhs))
+                   : arith::DivUIOp::create(builder, lhs.value, rhs);
   case Operator::Remainder:
-    return divideIntegers(op, lhs, rhs);
+    return hasSign ? Value(arith::RemSIOp::create(builder, lhs.value, rhs))
+                   : arith::RemUIOp::create(builder, lhs.value, rhs);
   case Operator::ShiftLeft:
+    return arith::ShLIOp::create(builder, lhs.value, rhs);
   case Operator::ShiftRight:
-    return shift(op, lhs, rhs);
+    return hasSign ? Value(arith::ShRSIOp::create(builder, lhs.value, rhs))
+                   : arith::ShRUIOp::create(builder, lhs.value, rhs);
   case Operator::BitAnd:
     return arith::AndIOp::create(builder, lhs.value, rhs);
   case Operator::BitOr:
@@ -142,50 +180,10 @@ Value Emitter::integerOp(Operator op, Tensor lhs, Value rhs) {
     return arith::XOrIOp::create(builder, lhs.value, rhs);
   default:
     Predicates predicates = predicatesOf(op);
-    return arith::CmpIOp::create(builder,
-                                 isSigned(lhs.dtype) ? predicates.withSign
-                                                     : predicates.withoutSign,
-                                 lhs.value, rhs);
+    return arith::CmpIOp::create(
+        builder, hasSign ? predicates.withSign : predicates.withoutSign,
+        lhs.value, rhs);
   }
-}
-
-/// A CPU traps on x / 0 and on the least integer / -1, and a masked-off lane
-/// may well hold either. Both divide by 1 instead.
-Value Emitter::divideIntegers(Operator op, Tensor lhs, Value rhs) {
-  auto equals = [&](Value value, int64_t number) {
-    return integerOp(Operator::Equal, {value, lhs.dtype},
-                     filledLike(value, number));
-  };
-  Value traps = equals(rhs, 0);
-  if (isSigned(lhs.dtype)) {
-    Value overflows = arith::AndIOp::create(
-        builder, equals(lhs.value, llvm::minIntN(8L * bytesOf(lhs.dtype))),
-        equals(rhs, -1));
-    traps = arith::OrIOp::create(builder, traps, overflows);
-  }
-  rhs = arith::SelectOp::create(builder, traps, filledLike(rhs, 1), rhs);
-  if (op == Operator::FloorDivide)
-    return isSigned(lhs.dtype)
-               ? Value(arith::DivSIOp::create(builder, lhs.value, rhs))
-               : arith::DivUIOp::create(builder, lhs.value, rhs);
-  return isSigned(lhs.dtype)
-             ? Value(arith::RemSIOp::create(builder, lhs.value, rhs))
-             : arith::RemUIOp::create(builder, lhs.value, rhs);
-}
-
-/// A count that is too large shifts every bit out.
-Value Emitter::shift(Operator op, Tensor lhs, Value count) {
-  Value most = filledLike(count, 8L * bytesOf(lhs.dtype) - 1);
-  Value limited = arith::MinUIOp::create(builder, count, most);
-  if (op == Operator::ShiftRight && isSigned(lhs.dtype))
-    return arith::ShRSIOp::create(builder, lhs.value, limited);
-  Value shifted =
-      op == Operator::ShiftLeft
-          ? Value(arith::ShLIOp::create(builder, lhs.value, limited))
-          : arith::ShRUIOp::create(builder, lhs.value, limited);
-  Value fits =
-      arith::CmpIOp::create(builder, arith::CmpIPredicate::ule, count, most);
-  return arith::SelectOp::create(builder, fits, shifted, filledLike(count, 0));
 }
 
 Expected<Object> Emitter::power(const Object &base, const Object &exponent) {
@@ -205,8 +203,8 @@ Expected<Object> Emitter::power(const Object &base, const Object &exponent) {
       return *real > 0 ? Value(math::SqrtOp::create(builder, wide[0]))
                        : math::RsqrtOp::create(builder, wide[0]);
     Value one = filledLike(wide[0], 1);
-    Value product = one;
-    for (int i = 0; i < std::abs(*real); ++i)
+    Value product = *real == 0 ? one : wide[0];
+    for (int i = 1; i < std::abs(*real); ++i)
       product = isFloat(dtype)
                     ? floatOp(Operator::Multiply, product, wide[0])
                     : integerOp(Operator::Multiply, {product, dtype}, wide[0]);
@@ -214,39 +212,12 @@ Expected<Object> Emitter::power(const Object &base, const Object &exponent) {
   })};
 }
 
-/// Redoes 32-bit sums and products in 64 bits, so that `index * 4096` is right
-/// in an address even where it would wrap as an int32.
-Value Emitter::widenOffsets(Tensor offsets, DenseMap<Value, Value> &widened,
-                            int depth) {
-  constexpr size_t maxRedone = 256;
-  constexpr int alwaysRedoneDepth = 8;
-  auto [known, isNew] = widened.try_emplace(offsets.value);
-  if (!isNew)
-    return known->second;
-  Operation *op = offsets.value.getDefiningOp();
-  if (offsets.dtype != DType::Int32 ||
-      (widened.size() > maxRedone && depth >= alwaysRedoneDepth) ||
-      !isa_and_present<arith::AddIOp, arith::SubIOp, arith::MulIOp,
-                       tile::SplatOp, tile::BroadcastOp, tile::ReshapeOp>(op))
-    return known->second = cast(offsets, DType::Int64).value;
-  SmallVector<Value, 2> operands;
-  for (Value operand : op->getOperands())
-    operands.push_back(
-        widenOffsets({operand, DType::Int32}, widened, depth + 1));
-  Operation *wide = builder.clone(*op);
-  wide->setOperands(operands);
-  wide->getResult(0).setType(
-      tile::withElementType(offsets.value.getType(), builder.getI64Type()));
-  return widened[offsets.value] = wide->getResult(0);
-}
-
 Expected<Object> Emitter::offsetPointer(Operator op, Pointer pointer,
                                         const Object &distance) {
   const auto *tensor = distance.as<Tensor>();
   if (tensor ? isFloat(tensor->dtype) : !distance.constant<int64_t>())
     return fail("a pointer moves by an integer, not by " + distance.describe());
-  DenseMap<Value, Value> widened;
-  Value steps = widenOffsets(NORMC_TRY(toTensor(distance)), widened);
+  Value steps = NORMC_TRY(convert(distance, DType::Int64)).value;
   NORMC_CHECK(broadcast({&pointer.offsets, &steps}));
   pointer.offsets = integerOp(op, {pointer.offsets, DType::Int64}, steps);
   return Object{pointer};
@@ -254,7 +225,7 @@ Expected<Object> Emitter::offsetPointer(Operator op, Pointer pointer,
 
 Expected<Object> Emitter::unary(Operator op, const Object &operand) {
   if (const auto *value = operand.as<Constant>(); value && op == Operator::Not)
-    return constantObject(!isTruthy(*value));
+    return Object{!isTruthy(*value), operand.isStrong};
   if (const auto *real = operand.constant<double>();
       real && op != Operator::Invert)
     return Object{op == Operator::Negate ? -*real : *real, operand.isStrong};
@@ -263,14 +234,16 @@ Expected<Object> Emitter::unary(Operator op, const Object &operand) {
     return operand;
   if (op == Operator::Not || (op == Operator::Invert && dtype == DType::Bool))
     return binary(Operator::Equal, operand, constantObject(false));
+  // False is the zero that changes no dtype.
   if (!isFloat(dtype) && op == Operator::Negate)
-    return binary(Operator::Subtract, constantObject(int64_t{0}), operand);
+    return binary(Operator::Subtract, constantObject(false), operand);
   if (isFloat(dtype) && op == Operator::Invert)
     return fail("'~' needs an integer or a bool, not " + operand.describe());
-  if (const auto *integer = operand.constant<int64_t>())
+  if (const auto *integer = operand.constant<int64_t>();
+      integer && !(operand.isStrong && dtype == DType::UInt32))
     return Object{~*integer, operand.isStrong};
   return Object{computeIn(
-      dtype, *operand.as<Tensor>(), [&](ArrayRef<Value> wide) -> Value {
+      dtype, NORMC_TRY(toTensor(operand)), [&](ArrayRef<Value> wide) -> Value {
         if (isFloat(dtype))
           return arith::NegFOp::create(builder, wide[0]);
         return arith::XOrIOp::create(builder, wide[0], filledLike(wide[0], -1));

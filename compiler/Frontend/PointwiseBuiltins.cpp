@@ -20,8 +20,9 @@ Expected<Object> castTo(Emitter &e, Args args) {
     return e.fail("the rounding " + args[2].describe() +
                   " is not supported; only 'rtne' is");
   if (!isTrue(args[3]))
-    return Object{NORMC_TRY(e.convert(args[0], dtype))};
+    return Object{NORMC_TRY(e.convert(e.strengthen(args[0]), dtype))};
   Tensor from = NORMC_TRY(e.toTensor(args[0]));
+  from = e.cast(from, from.dtype);
   if (e.typeOf(from.dtype).getIntOrFloatBitWidth() !=
       e.typeOf(dtype).getIntOrFloatBitWidth())
     return e.fail("a bitcast keeps the size, so it cannot make " +
@@ -92,7 +93,12 @@ Expected<Object> fusedMultiplyAdd(Emitter &e, Args args) {
 }
 
 Expected<Object> divide(Emitter &e, Args args) {
-  return e.binary(Operator::Divide, args[0], args[1]);
+  Object quotient = NORMC_TRY(e.binary(Operator::Divide, args[0], args[1]));
+  // Unlike its `/`, Triton's fdiv keeps a 16-bit dtype.
+  const auto *x = args[0].as<Tensor>(), *y = args[1].as<Tensor>();
+  if (e.inRowFunction || !x || !y || x->dtype != y->dtype || !isFloat(x->dtype))
+    return quotient;
+  return Object{NORMC_TRY(e.convert(quotient, x->dtype))};
 }
 
 Expected<Object> absolute(Emitter &e, Args args) {
@@ -110,9 +116,19 @@ Expected<Object> absolute(Emitter &e, Args args) {
 
 template <ReduceKind Kind>
 Expected<Object> extremum(Emitter &e, Args args) {
-  if (args[0].isLiteral() && args[1].isLiteral()) {
+  auto isOrdered = [](const Object &arg) {
+    return arg.isLiteral() &&
+           !std::isnan(asReal(*arg.as<Constant>()).value_or(0));
+  };
+  // A strong literal may change the dtype of the other.
+  if (isOrdered(args[0]) && isOrdered(args[1]) &&
+      (!(args[0].isStrong || args[1].isStrong) ||
+       NORMC_TRY(e.naturalDType(args[0])) ==
+           NORMC_TRY(e.naturalDType(args[1])))) {
     Object less = NORMC_TRY(e.binary(Operator::Less, args[0], args[1]));
-    return args[*less.constant<bool>() == (Kind == ReduceKind::Max)];
+    return Object{
+        args[*less.constant<bool>() == (Kind == ReduceKind::Max)].content,
+        less.isStrong};
   }
   // As in Triton, a literal keeps its own dtype, and bfloat16 is widened.
   std::array<Object, 2> sides;
@@ -124,8 +140,8 @@ Expected<Object> extremum(Emitter &e, Args args) {
   auto [lhs, rhs] = NORMC_TRY(e.unify(sides[0], sides[1]));
   DType dtype = lhs.dtype;
   return Object{e.computeIn(dtype, {lhs, rhs}, [&](ArrayRef<Value> wide) {
-    return tile::combine(e.builder, e.builder.getLoc(), forDType(Kind, dtype),
-                         wide[0], wide[1]);
+    return tile::combine(e.builder, e.builder.getLoc(),
+                         forDType(e, Kind, dtype), wide[0], wide[1]);
   })};
 }
 
@@ -160,15 +176,28 @@ Expected<Object> ceilDivide(Emitter &e, Args args) {
   return e.binary(Operator::FloorDivide, padded, args[1]);
 }
 
+/// Triton's own functions make tensors of their literals, and Python's do not.
+template <Expected<Object> (*Emit)(Emitter &, Args)>
+Expected<Object> onTensors(Emitter &e, Args args) {
+  SmallVector<Object, 3> strong;
+  for (const Object &arg : args)
+    strong.push_back(e.strengthen(arg));
+  return Emit(e, strong);
+}
+
+Expected<Object> ceilDivideToTensor(Emitter &e, Args args) {
+  return e.strengthen(NORMC_TRY(ceilDivide(e, args)));
+}
+
 constexpr Builtin builtins[] = {
     {"cast", "input dtype fp_downcast_rounding? bitcast?", castTo},
     {"widen", "x", widen},
     {"where", "condition x y", where},
-    {"abs", "x", absolute},
+    {"abs", "x", onTensors<absolute>},
     {"sqrt", "x", floatMath<math::SqrtOp>},
     {"sqrt_rn", "x", floatMath<math::SqrtOp>},
-    {"fdiv", "x y", divide},
-    {"fma", "x y z", fusedMultiplyAdd},
+    {"fdiv", "x y", onTensors<divide>},
+    {"fma", "x y z", onTensors<fusedMultiplyAdd>},
     {"rsqrt", "x", floatMath<math::RsqrtOp>},
     {"exp", "x", floatMath<math::ExpOp>},
     {"log", "x", floatMath<math::LogOp>},
@@ -179,14 +208,15 @@ constexpr Builtin builtins[] = {
     {"round", "x", floatMath<math::RoundOp>},
     {"rint", "x", floatMath<math::RoundEvenOp>},
     {"sigmoid", "x", floatMath<tile::SigmoidOp>},
-    {"maximum", "x y", extremum<ReduceKind::Max>},
-    {"minimum", "x y", extremum<ReduceKind::Min>},
-    {"clamp", "x min max", clamp},
-    {"cdiv", "x div", ceilDivide},
+    {"maximum", "x y", onTensors<extremum<ReduceKind::Max>>},
+    {"minimum", "x y", onTensors<extremum<ReduceKind::Min>>},
+    {"clamp", "x min max", onTensors<clamp>},
+    {"cdiv", "x div", ceilDivideToTensor},
 };
 
 constexpr Builtin pythonBuiltins[] = {
     {"abs", "x", absolute},
+    {"normc.cdiv", "x div", ceilDivide},
     {"max", "a b c? d?", extremumOfAll<ReduceKind::Max>},
     {"min", "a b c? d?", extremumOfAll<ReduceKind::Min>},
 };

@@ -11,25 +11,6 @@ def zeros_like(input):
     return nl.zeros(input.shape, input.dtype)
 
 @normc.jit
-def _first_index(input, extreme, axis, keep_dims):
-    nl.static_assert(axis is not None or len(input.shape) == 1, "a 2-D tile needs an axis")
-    length = input.shape[axis or 0]
-    index = nl.arange(0, length).to(nl.int32)
-    if len(input.shape) == 2 and axis in (0, -2):
-        index = index[:, None]
-    # Nothing equals the extreme of NaNs.
-    first = nl.min(nl.where(input == extreme, index, nl.cast(length, nl.int32)), axis, keep_dims)
-    return nl.where(first < length, first, 0)
-
-@normc.jit
-def argmax(input, axis, tie_break_left=True, keep_dims=False):
-    return _first_index(input, nl.max(input, axis, True), axis, keep_dims)
-
-@normc.jit
-def argmin(input, axis, tie_break_left=True, keep_dims=False):
-    return _first_index(input, nl.min(input, axis, True), axis, keep_dims)
-
-@normc.jit
 def _halves(number):
     wide = nl.cast(number, nl.uint64)
     return wide.to(nl.uint32), (wide >> 32).to(nl.uint32)
@@ -40,6 +21,8 @@ def randint(seed, offset, n_rounds=10):
     key0, key1 = _halves(seed)
     a, b = _halves(offset)
     c = d = nl.cast(0, nl.uint32)
+    if offset.dtype.primitive_bitwidth <= 32:
+        b = c
     for _ in nl.static_range(n_rounds):
         low_a, high_a = _halves(a.to(nl.uint64) * 0xD2511F53)
         low_c, high_c = _halves(c.to(nl.uint64) * 0xCD9E8D57)

@@ -21,6 +21,10 @@ static LLVM::AtomicBinOp binOpFor(std::optional<tile::ReduceKind> kind,
     return isFloat ? Op::fmin : Op::min;
   case tile::ReduceKind::UnsignedMax:
     return Op::umax;
+  case tile::ReduceKind::Maximum:
+    return Op::fmaximum;
+  case tile::ReduceKind::Minimum:
+    return Op::fminimum;
   case tile::ReduceKind::UnsignedMin:
     break;
   }
@@ -29,13 +33,14 @@ static LLVM::AtomicBinOp binOpFor(std::optional<tile::ReduceKind> kind,
 
 /// `operands` are the value, and what is expected if anything is.
 Value ThreadCode::updateElement(tile::AtomicOp op, Value address,
-                                ValueRange operands) {
+                                ValueRange operands, bool hasReleased) {
   using Order = LLVM::AtomicOrdering;
   Type element = getElementTypeOrSelf(op.getType());
   Type bits = b.getIntegerType(element.getIntOrFloatBitWidth());
-  Order order = Order::monotonic;
-  if (op.getOrdered())
-    order = target.emitRelease(b) ? Order::acquire : Order::acq_rel;
+  bool acquires = op.getOrdered() && !op->use_empty();
+  Order order = acquires ? Order::acquire : Order::monotonic;
+  if (op.getOrdered() && !hasReleased)
+    order = acquires ? Order::acq_rel : Order::release;
   Value found;
   if (op.getExpected())
     found = LLVM::ExtractValueOp::create(
@@ -43,14 +48,15 @@ Value ThreadCode::updateElement(tile::AtomicOp op, Value address,
         LLVM::AtomicCmpXchgOp::create(
             b, address, reinterpret(b, operands[1], bits),
             reinterpret(b, operands[0], bits), order,
-            op.getOrdered() ? Order::acquire : order, target.getAtomicScope()),
+            acquires ? Order::acquire : Order::monotonic,
+            target.getAtomicScope()),
         0);
   else
     found = LLVM::AtomicRMWOp::create(
         b, binOpFor(op.getKind(), isa<FloatType>(element)), address,
         reinterpret(b, operands[0], op.getKind() ? element : bits), order,
         target.getAtomicScope());
-  if (op.getOrdered())
+  if (acquires)
     target.emitAcquire(b);
   return reinterpret(b, found, bits);
 }
@@ -59,6 +65,7 @@ ThreadCode::Registers ThreadCode::update(const Access &access,
                                          tile::AtomicOp op) {
   Shape shape = shapeOf(op.getType());
   Registers results;
+  bool hasReleased = op.getOrdered() && target.emitRelease(b);
   for (int64_t reg = 0; reg < shape.count; ++reg) {
     Registers parts;
     for (int64_t lane = 0; lane < shape.lanesOf(reg); ++lane) {
@@ -69,7 +76,9 @@ ThreadCode::Registers ThreadCode::update(const Access &access,
       Piece piece = locate(access, reg, lane, 1);
       parts.push_back(branchOnMask(
           b, piece.mask,
-          [&] { return updateElement(op, piece.address, operands); },
+          [&] {
+            return updateElement(op, piece.address, operands, hasReleased);
+          },
           [&] {
             return integer(b, b.getIntegerType(8 * access.elementBytes()), 0);
           }));

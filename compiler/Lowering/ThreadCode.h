@@ -125,7 +125,7 @@ private:
   // Atomics.cpp
   Registers update(const Access &access, tile::AtomicOp op);
   mlir::Value updateElement(tile::AtomicOp op, mlir::Value address,
-                            mlir::ValueRange operands);
+                            mlir::ValueRange operands, bool hasReleased);
 
   // PrivateMemory.cpp
   mlir::Value allocate(tile::PrivateOp op);

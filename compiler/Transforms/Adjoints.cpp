@@ -106,11 +106,15 @@ private:
           pass(select.getTrueValue(), where(x, g, number(0)));
           pass(other, where(x, number(0), g));
         })
-        // A tie is shared, as in PyTorch.
-        .Case<arith::MaxNumFOp, arith::MinNumFOp>([&](auto) {
+        // As in PyTorch, a tie is shared, and beside a NaN both get it all.
+        .Case<arith::MaximumFOp, arith::MinimumFOp>([&](auto) {
           Value share = where(equal(x, other), mul(g, number(0.5)), g);
-          Value first = where(equal(x, y), share, number(0));
-          toBoth(first, where(equal(other, y), share, number(0)));
+          auto partOf = [&](Value side) {
+            return where(compare(CmpFPredicate::UEQ, side, y), share,
+                         number(0));
+          };
+          Value first = partOf(x);
+          toBoth(first, partOf(other));
         })
         .Case([&](math::AbsFOp) {
           Value below = where(compare(CmpFPredicate::OLT, x, number(0)),
@@ -152,11 +156,8 @@ private:
     if (reduction.getKind() == tile::ReduceKind::Sum)
       return splat(g);
     // Found again, because x may come back from a rounded copy.
-    Value isExtreme = equal(x, splat(reduce(reduction.getKind(), x)));
-    Value ties = reduce(tile::ReduceKind::Sum,
-                        arith::UIToFPOp::create(b, x.getType(), isExtreme));
-    Value share = splat(div(g, ties));
-    return where(isExtreme, share, filled(x.getType(), g.getType(), 0));
+    Value hits = markEqual(x, splat(reduce(reduction.getKind(), x)));
+    return mul(hits, splat(div(g, reduce(tile::ReduceKind::Sum, hits))));
   }
 
   Value spread(tile::GroupReduceOp group, Value g) {
@@ -166,11 +167,14 @@ private:
     };
     if (group.getKind() == tile::ReduceKind::Sum)
       return sum(g);
-    Value isExtreme = equal(group.getTile(), group);
-    Value ties = sum(arith::UIToFPOp::create(b, g.getType(), isExtreme));
-    Value share = div(sum(g), ties);
-    return where(isExtreme, share,
-                 filled(g.getType(), getElementTypeOrSelf(g), 0));
+    Value hits = markEqual(group.getTile(), group);
+    Value ties = sum(hits);
+    return mul(hits, div(sum(g), ties));
+  }
+
+  /// Ones and zeros. Nothing equals a NaN, so a share of that is NaN too.
+  Value markEqual(Value x, Value extreme) {
+    return arith::UIToFPOp::create(b, x.getType(), equal(x, extreme));
   }
 
   Value filled(Type like, Type element, double value) {

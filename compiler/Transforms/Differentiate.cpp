@@ -54,6 +54,28 @@ FailureOr<Saved> extendForward(func::FuncOp function, ArrayRef<unsigned> wanted,
   return saved;
 }
 
+/// The tensors that are applied to a row after its reductions, as a weight and
+/// a bias are. A gate is too, but goes through a function first.
+static DenseSet<Value> findWeights(Block &forward) {
+  DenseSet<Value> late, weights;
+  SmallVector<Value> early;
+  for (Operation &op : forward.without_terminator()) {
+    bool reduces = isa<tile::ReduceOp>(op);
+    bool isLate = llvm::any_of(op.getOperands(),
+                               [&](Value v) { return late.contains(v); });
+    if (!isLate && (reduces || !isa<arith::ArithDialect>(op.getDialect())) &&
+        !isa<tile::SplatOp>(op))
+      llvm::append_range(early, op.getOperands());
+    if (reduces || isLate)
+      late.insert(op.getResult(0));
+  }
+  llvm::SetVector<Value> rows = reach(early, [](Value) { return false; });
+  for (BlockArgument argument : forward.getArguments())
+    if (!late.empty() && isTensor(argument) && !rows.contains(argument))
+      weights.insert(argument);
+  return weights;
+}
+
 FailureOr<func::FuncOp> createBackward(func::FuncOp function,
                                        const Saved &saved,
                                        ArrayRef<Type> incoming,
@@ -77,12 +99,19 @@ FailureOr<func::FuncOp> createBackward(func::FuncOp function,
     return backward.getArguments().back();
   };
 
+  DenseSet<Value> weights = findWeights(forward);
+  IntegerAttr one = b.getI64IntegerAttr(1);
   IRMapping copies;
   for (auto [argument, isSaved] :
-       llvm::zip(forward.getArguments(), saved.arguments))
-    if (isSaved || !isTensor(argument))
-      copies.map(argument, addArgument(argument.getType(),
-                                       isSaved && !tile::isTile(argument)));
+       llvm::zip(forward.getArguments(), saved.arguments)) {
+    if (!isSaved && isTensor(argument))
+      continue;
+    BlockArgument copy =
+        addArgument(argument.getType(), isSaved && !tile::isTile(argument));
+    copies.map(argument, copy);
+    if (weights.contains(argument))
+      backward.setArgAttr(copy.getArgNumber(), tile::weightAttrName, one);
+  }
   OperandRange results = forward.getTerminator()->getOperands();
   for (auto [result, isSaved, sum] :
        llvm::zip(results, saved.results, saved.sums)) {
@@ -126,6 +155,9 @@ FailureOr<func::FuncOp> createBackward(func::FuncOp function,
   func::ReturnOp::create(b, loc, returned);
   backward.setType(b.getFunctionType(backward.getArgumentTypes(),
                                      ValueRange(returned).getTypes()));
+  for (auto [result, index] : llvm::enumerate(wanted))
+    if (weights.contains(forward.getArgument(index)))
+      backward.setResultAttr(result, tile::weightAttrName, one);
   splitSums(backward.front());
   return backward;
 }

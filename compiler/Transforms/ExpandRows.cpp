@@ -1,3 +1,4 @@
+#include "compiler/Analysis/Access.h"
 #include "compiler/Transforms/Groups.h"
 #include "compiler/Transforms/Passes.h"
 #include "compiler/Transforms/Rewriting.h"
@@ -48,6 +49,13 @@ public:
       outputs.push_back(addOperand(result.get()));
     }
     findPosition();
+    SmallVector<Value> weights;
+    for (const auto &[old, operand] : inputs)
+      if (getArgumentFact(old, tile::weightAttrName))
+        weights.push_back(operand.base);
+    for (auto [index, operand] : llvm::enumerate(outputs))
+      if (function.getResultAttr(index, tile::weightAttrName))
+        weights.push_back(operand.base);
 
     for (auto &[old, operand] : inputs)
       old.replaceAllUsesWith(load(operand, old.getType()));
@@ -66,8 +74,12 @@ public:
     function.walk([](tile::PerGroupOp op) { op.erase(); });
     body.eraseArguments(0, oldCount);
     function.removeArgAttrsAttr();
+    function.removeResAttrsAttr();
     function.setFunctionType(b.getFunctionType(body.getArgumentTypes(), {}));
     function->removeAttr(tile::rowwiseAttrName);
+    for (Value weight : weights)
+      function.setArgAttr(cast<BlockArgument>(weight).getArgNumber(),
+                          tile::weightAttrName, b.getI64IntegerAttr(1));
     return success();
   }
 
@@ -219,8 +231,10 @@ private:
     if (auto groups = value.getDefiningOp<tile::PerGroupOp>())
       return storeGroups(groups, operand, active);
     Value offsets = offsetsOf(operand, isRow ? columns : Value(), at);
-    tile::StoreOp::create(b, value, operand.base, offsets, active)
-        .setAccumulate(isSummed(result));
+    auto write = tile::StoreOp::create(b, value, operand.base, offsets, active);
+    write.setAccumulate(isSummed(result));
+    // The runtime refuses a result whose elements overlap.
+    write.setDistinct(true);
   }
 
   void storeGroups(tile::PerGroupOp groups, const Operand &operand,

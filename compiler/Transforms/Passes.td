@@ -3,6 +3,24 @@
 
 include "mlir/Pass/PassBase.td"
 
+def WidenAddresses : Pass<"tile-widen-addresses", "::mlir::func::FuncOp"> {
+  let summary = "Redo in 64 bits the int32 arithmetic that ends in an address or a mask";
+  let description = [{
+    Values keep their 32 bits, and so does a product that may be meant to wrap,
+    as a hash's is. A `trunci` with `nsw` marks a number whose 64-bit form is
+    exact, such as a program id. Results change only where an int32 would have
+    wrapped. Equal expressions must be one value.
+  }];
+}
+
+def GuardIntegers : Pass<"tile-guard-integers", "::mlir::func::FuncOp"> {
+  let summary = "Give integer divisions and shifts a result for every operand";
+  let description = [{
+    A division that would trap divides by 1, and a shift by the bit width or
+    more shifts every bit out. It must run before anything is folded.
+  }];
+}
+
 def OrientTiles : Pass<"tile-orient", "::mlir::func::FuncOp"> {
   let summary = "Decide whether each 1-D tile runs along a row or down the rows";
   let description = [{
@@ -21,11 +39,29 @@ def Differentiate : Pass<"tile-differentiate", "::mlir::ModuleOp"> {
     plain scalars, the saved results, and a gradient for each result. It
     recomputes the rest. A returned sum stands in for its unrounded value if that
     saves fewer bytes, its dtype holds the addends, and the backward only adds and
-    multiplies with it. Casts pass gradients through unrounded.
+    multiplies with it, and takes no mean from it. Casts pass gradients through unrounded.
   }];
   let options = [
     ListOption<"wanted", "wanted", "unsigned", "The arguments to differentiate in">,
   ];
+}
+
+def RefineMeans : Pass<"tile-refine-means", "::mlir::func::FuncOp"> {
+  let summary = "Correct a mean that is subtracted from its own row";
+  let description = [{
+    The mean of the differences is added to it. So a constant row gives zeros,
+    and a row far from zero loses no more than the mean's last bit. That takes one
+    more reduction, which is left out where a constant row's sum is exact anyway.
+    Equal expressions must be one value.
+  }];
+  let options = [
+    Option<"length", "length", "int64_t", "INT64_MAX", "No row is longer">,
+  ];
+}
+
+def ExposeOverflow : Pass<"tile-expose-overflow", "::mlir::func::FuncOp"> {
+  let summary = "Make an infinite sum of squares NaN, if its root is divided by";
+  let description = [{ The row would otherwise come out as zeros. }];
 }
 
 def ExpandRows : Pass<"tile-expand-rows", "::mlir::func::FuncOp"> {

@@ -48,8 +48,19 @@ Value findRoundedSum(Value result) {
   return rounding.getIn();
 }
 
+/// Whether `op` takes a row from a scalar of its own, or the other way round.
+bool centres(Operation *op) {
+  return isa<arith::SubFOp>(op) &&
+         llvm::any_of(op->getOperands(), [](Value side) {
+           auto splat = side.getDefiningOp<tile::SplatOp>();
+           return splat &&
+                  !splat.getScalar().getDefiningOp<arith::ConstantOp>();
+         });
+}
+
 /// Whether `needed` only adds and multiplies what it has from `sum`. A
-/// comparison or an exponential would turn a rounding into a large error.
+/// comparison, an exponential or the loss of a large mean would turn a rounding
+/// into a large error.
 bool toleratesRounding(Value sum, const Values &needed,
                        function_ref<bool(Value)> isGiven) {
   Values affected;
@@ -60,6 +71,8 @@ bool toleratesRounding(Value sum, const Values &needed,
       if (!op->getNumResults() || !needed.contains(op->getResult(0)) ||
           isGiven(op->getResult(0)))
         continue;
+      if (centres(op))
+        return false;
       auto reduce = dyn_cast<tile::ReduceOp>(op);
       if (!isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::NegFOp,
                arith::ExtFOp, arith::TruncFOp, arith::SelectOp, tile::SplatOp,

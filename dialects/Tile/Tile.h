@@ -26,6 +26,7 @@ namespace normc::tile {
 
 inline constexpr llvm::StringLiteral rowwiseAttrName = "tile.rowwise";
 inline constexpr llvm::StringLiteral perRowAttrName = "tile.per_row";
+inline constexpr llvm::StringLiteral weightAttrName = "tile.weight";
 inline constexpr llvm::StringLiteral splitAttrName = "tile.split";
 inline constexpr llvm::StringLiteral valueAttrName = "tile.value";
 inline constexpr llvm::StringLiteral divisorAttrName = "tile.divisor";

@@ -105,10 +105,12 @@ Value createIdentity(OpBuilder &builder, Location loc, ReduceKind kind,
         IntegerAttr::get(type,
                          integerIdentity(kind, type.getIntOrFloatBitWidth())));
   const llvm::fltSemantics &semantics = real.getFloatSemantics();
-  return arith::ConstantFloatOp::create(builder, loc, real,
-                                        kind == ReduceKind::Sum
-                                            ? APFloat::getZero(semantics)
-                                            : APFloat::getQNaN(semantics));
+  APFloat identity = APFloat::getQNaN(semantics);
+  if (kind == ReduceKind::Sum)
+    identity = APFloat::getZero(semantics);
+  else if (kind == ReduceKind::Maximum || kind == ReduceKind::Minimum)
+    identity = APFloat::getInf(semantics, kind == ReduceKind::Maximum);
+  return arith::ConstantFloatOp::create(builder, loc, real, identity);
 }
 
 Value combine(OpBuilder &builder, Location loc, ReduceKind kind, Value lhs,
@@ -131,6 +133,13 @@ Value combine(OpBuilder &builder, Location loc, ReduceKind kind, Value lhs,
     return arith::MaxUIOp::create(builder, loc, lhs, rhs);
   case ReduceKind::UnsignedMin:
     return arith::MinUIOp::create(builder, loc, lhs, rhs);
+  // Telling the zeros apart would double the instructions on a CPU.
+  case ReduceKind::Maximum:
+    return arith::MaximumFOp::create(builder, loc, lhs, rhs,
+                                     arith::FastMathFlags::nsz);
+  case ReduceKind::Minimum:
+    return arith::MinimumFOp::create(builder, loc, lhs, rhs,
+                                     arith::FastMathFlags::nsz);
   }
   llvm_unreachable("unknown reduction");
 }

@@ -39,6 +39,7 @@ def Tile_Dialect : Dialect {
     | attribute | on | meaning |
     |---|---|---|
     | `tile.split` | a kernel | the rows of its 2-D tiles have been given threads of their own |
+    | `tile.weight` | an argument or a result of a backward | it is a weight, or a weight's gradient, to judge by its use |
     | `tile.output` | a pointer argument | it is only written, in whole cache lines |
     | `tile.group` | a store | it is masked off but for the first of each so many elements |
     | `tile.paced` | a load right after a reduction | it comes from a cache, so each vector is loaded shortly before its use |
@@ -90,7 +91,9 @@ def Tile_ReduceKind : I32EnumAttr<"ReduceKind", "how a reduction combines", [
     I32EnumAttrCase<"Max", 1, "max">,
     I32EnumAttrCase<"Min", 2, "min">,
     I32EnumAttrCase<"UnsignedMax", 3, "umax">,
-    I32EnumAttrCase<"UnsignedMin", 4, "umin">]> {
+    I32EnumAttrCase<"UnsignedMin", 4, "umin">,
+    I32EnumAttrCase<"Maximum", 5, "maximum">,
+    I32EnumAttrCase<"Minimum", 6, "minimum">]> {
   let cppNamespace = "::normc::tile";
 }
 

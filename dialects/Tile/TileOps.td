@@ -128,7 +128,8 @@ def Tile_ReduceOp : Tile_Op<"reduce", [Pure, TypesMatchWith<
   let description = [{
     A 1-D tile gives a scalar, and an `RxN` tile gives an `Rx1` one. The elements
     have 32 or 64 bits. The order depends on the layout alone. `max` and `min`
-    skip NaNs, unless every element is one.
+    skip NaNs, unless every element is one. `maximum` and `minimum` are for
+    floats alone, and give NaN if any element is one.
   }];
   let arguments = (ins Tile_ReduceKind:$kind, Tile_Tile:$tile);
   let results = (outs Tile_Value:$result);
@@ -248,13 +249,14 @@ def Tile_StoreOp : Tile_Op<"store", [Tile_BaseMatches<"value">,
     Offsets and `vector` are as for `tile.load`. With `accumulate`, what is
     written is the sum of the values over all the turns of all the programs of
     the block, and the offsets and the mask must be the same in every turn.
+    `distinct` promises that no offset under the mask comes twice.
   }];
   let arguments = (ins Tile_Value:$value,
                        Arg<Tile_PointerType, "", [MemWrite]>:$base,
                        Tile_Offsets:$offsets, Optional<Tile_Mask>:$mask,
                        DefaultValuedAttr<ConfinedAttr<I64Attr, [IntPositive]>,
                                          "1">:$vector,
-                       UnitAttr:$accumulate);
+                       UnitAttr:$accumulate, UnitAttr:$distinct);
   let assemblyFormat = [{
     $value `,` $base `[` $offsets `]` (`if` $mask^)? attr-dict `:` type($value)
   }];
@@ -270,7 +272,8 @@ def Tile_AtomicOp : Tile_Op<"atomic", [AttrSizedOperandSegments,
   let description = [{
     It combines as `kind` says. With no kind it exchanges, and with `expected`
     only where that is found. Where the mask is false the result is zero. With
-    `ordered` it also acquires and releases, for the whole device.
+    `ordered` it also releases and, if its result is used, acquires, for the whole
+    device.
   }];
   let arguments = (ins Tile_Value:$value,
                        Arg<Tile_PointerType, "", [MemRead, MemWrite]>:$base,

@@ -1,6 +1,5 @@
 """Picks the fastest of a kernel's configurations, and remembers it in the disk cache."""
 
-import contextlib
 import dataclasses
 import functools
 import threading
@@ -109,8 +108,8 @@ class Autotuner(Wrapper):
         if clock.is_capturing():  # The graph would replay a reset too.
             return configs[0] if best is None else self.cache.setdefault(key, configs[best])
         if best is None and clock.can_time():
-            with contextlib.suppress(NoShadow):
-                best = self._find_fastest(clock, configs, grid, args, kwargs)
+            best, is_timed = self._find_fastest(clock, configs, grid, args, kwargs)
+            if is_timed:
                 _native.write_cache(entry, str(best))
         config = configs[best or 0]
         # A first launch does the same, whether or not it has timed anything.
@@ -124,17 +123,20 @@ class Autotuner(Wrapper):
         grid: Any,
         args: tuple[Any, ...],
         kwargs: Arguments,
-    ) -> int:
+    ) -> tuple[int, bool]:
+        """Returns its index, and whether it was timed. If not, it is the first that compiles."""
         times, errors = {}, []
         for index, config in enumerate(configs):
             try:
                 trial = functools.partial(self._try, config, grid, args, kwargs)
                 times[index] = clock.measure(trial)
+            except NoShadow:
+                return index, False
             except _CANNOT_RUN as error:
                 errors.append(error)
         if not times:
             raise errors[0]
-        return min(times, key=times.__getitem__)
+        return min(times, key=times.__getitem__), True
 
     def _prune(self, args: tuple[Any, ...], kwargs: Arguments) -> list[Config]:
         configs, positional = self.configs, self._name(args, {})

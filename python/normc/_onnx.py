@@ -8,11 +8,11 @@ from typing import Any
 
 import torch
 
-from normc import _native, _registry
+from normc import _native, _operands, _registry
 from normc._errors import ArgumentError
 from normc._packing import Packed, unpack
 
-_FLOAT16_MIN_EPS = 1.6e-5
+_FLOAT16_EPS = 1.6e-5
 # The exporter's optimiser drops the addition of such a scalar, but leaves a vector alone.
 _TAKEN_FOR_ZERO = 1e-8
 # Scaling the rows by this is exact, and lifts an eps of 1e-12 above that.
@@ -28,6 +28,9 @@ def translate(call: Packed) -> list[torch.Tensor]:
     template = unpack(call.key, call.arguments)
     args, kwargs = template.split(template.fill(call.tensors, call.integers, call.reals))
     parameters = template.kernel.arg_names  # The other keywords pin the schedule.
+    named = dict(zip(parameters, args, strict=False)) | kwargs
+    if named.get("eps") is not None:
+        _operands.as_eps(named["eps"])
     results = _FORMULAS[name](*args, **{k: v for k, v in kwargs.items() if k in parameters})
     return list(results) if isinstance(results, tuple) else [results]
 
@@ -111,8 +114,9 @@ def _gemma_rmsnorm(x: torch.Tensor, weight: torch.Tensor, eps: float = 1e-6) -> 
     return _rms_norm(x, weight, eps, zero_centered=True)
 
 
-def _simple_rms_norm(x: torch.Tensor, eps: float = 1e-6) -> Any:
-    return _rms_norm(x, None, max(eps, _FLOAT16_MIN_EPS) if x.dtype == torch.float16 else eps)
+def _simple_rms_norm(x: torch.Tensor, eps: float | None = None) -> Any:
+    default = _FLOAT16_EPS if x.dtype == torch.float16 else 1e-6
+    return _rms_norm(x, None, default if eps is None else eps)
 
 
 _FORMULAS: dict[str, Callable[..., Any]] = {

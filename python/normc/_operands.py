@@ -36,10 +36,17 @@ def as_float(value: object, name: str) -> float:
         raise ArgumentError(f"'{name}' is too large for a float") from None
 
 
+def as_eps(value: object, hint: str = "") -> float:
+    """For an `eps` that is not launched at once, which would refuse it too."""
+    eps = as_float(value, "eps")
+    if not eps >= 0:
+        raise ArgumentError(f"'eps' must be at least 0, not {eps}{hint}")
+    return eps
+
+
 def check_is_no_axis(eps: object) -> None:
     """For an `eps` that stands where PyTorch's functions have `dim`."""
-    if as_float(eps, "eps") < 0:
-        raise ArgumentError(f"'eps' is {eps}, but must not be negative; there is no axis to give")
+    as_eps(eps, "; there is no axis to give")
 
 
 def as_int(value: object, name: str) -> int:

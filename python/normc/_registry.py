@@ -8,7 +8,7 @@ depends on what normc's compiler saves for a backward. A look-up ignores it.
 import contextlib
 import weakref
 
-from normc import _native
+from normc import _migrations, _native
 from normc._errors import Error
 from normc._native import Kernel
 from normc._resolvers import Builtin, Parsed, Resolver, digest
@@ -48,7 +48,7 @@ def find(key: str) -> Kernel:
     namesakes = [kernel._resolver for kernel in list(_defined) if kernel.__name__ == name]
     if is_builtin(key):
         pin(name, Builtin(name))
-    for resolver in namesakes:
+    for resolver in [*_migrations.find_earlier_builtins(name), *namesakes]:
         with contextlib.suppress(Error):  # A namesake that is broken is not the one.
             pin(name, resolver)
     if identity in _pinned:

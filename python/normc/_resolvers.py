@@ -60,6 +60,8 @@ class Parsed:
 
 
 _builtin_handles = cache(_native.builtin)
+# Of the kernels whose meaning has changed. `_migrations` has what their earlier keys stand for.
+_REVISIONS = {"simple_rms_norm": (2,)}
 
 
 class Builtin:
@@ -67,7 +69,7 @@ class Builtin:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.fingerprint = digest("builtin", name)
+        self.fingerprint = digest("builtin", name, *_REVISIONS.get(name, ()))
 
     def __call__(self) -> Resolved:
         if self.name not in _builtin_handles():

@@ -41,13 +41,31 @@ def _checked(name: str, init: Callable[..., None]) -> Callable[..., None]:
 class SimpleRMSNorm(torch.nn.Module):
     """`ops.simple_rms_norm` over the last axis. It has no parameters, and only records `dim`."""
 
-    def __init__(self, dim: int, eps: float = 1e-6) -> None:
+    _DEFAULT_EPS = 1e-6
+
+    def __init__(self, dim: int, eps: float | None = None) -> None:
         super().__init__()
         self.dim = dim
-        self.eps = _operands.as_float(eps, "eps")
+        self.eps = eps
+
+    @property
+    def eps(self) -> float:
+        """If none was given, float16 input takes 1.6e-5 instead."""
+        return self._DEFAULT_EPS if self._given_eps is None else self._given_eps
+
+    @eps.setter
+    def eps(self, eps: float | None) -> None:
+        self._given_eps = None if eps is None else _operands.as_eps(eps)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # The first release stored the default as if it had been given.
+        if "eps" in state:
+            eps = state.pop("eps")
+            state["_given_eps"] = None if eps == self._DEFAULT_EPS else eps
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
 
     def forward(self, x: torch.Tensor) -> Any:
-        return ops.simple_rms_norm(_dequantised(x), self.eps)
+        return ops.simple_rms_norm(_dequantised(x), self._given_eps)
 
     def extra_repr(self) -> str:
         return f"{self.dim}, eps={self.eps}"
@@ -87,7 +105,7 @@ class _WeightedNorm(torch.nn.Module):
         """
         super().__init__()
         self.normalized_shape = _as_shape(normalized_shape)
-        self.eps = _operands.as_float(eps, "eps")
+        self.eps = _operands.as_eps(eps)
         self.zero_centered_gamma = _operands.as_flag(zero_centered_gamma, "zero_centered_gamma")
         self._sm_margins = _as_margins(sm_margin)
         self._schedules = {

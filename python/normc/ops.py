@@ -105,8 +105,11 @@ def rms_norm_backward(dy: Any, x: Any, weight: Any, rstd: Any) -> tuple[Any, Any
     return launch_rms_norm_backward(_library.RMS_NORM, dy, x, weight, rstd)
 
 
-def simple_rms_norm(x: Any, eps: float = 1e-6) -> Any:
-    """Returns `x / sqrt(mean(x * x) + eps)`. For float16 `x`, `eps` is at least 1.6e-5."""
+def simple_rms_norm(x: Any, eps: float | None = None) -> Any:
+    """Returns `x / sqrt(mean(x * x) + eps)`. The default `eps` is 1e-6, or 1.6e-5 for float16."""
+    if eps is None:
+        _operands.shape_of_floats(x, "x")
+        return _library.SIMPLE_RMS_NORM(x)
     _operands.check_is_no_axis(eps)
     return launch_norm(_library.SIMPLE_RMS_NORM, x, {}, {}, eps)
 

@@ -30,14 +30,38 @@ std::vector<std::string> expandTarget(const char *target) {
   return {targetFor(place).name};
 }
 
-StoredInstance &findInstance(StoredInstances &instances, Types types,
-                             const Instance &instance) {
-  const std::string &digest = static_cast<const JitInstance &>(instance).digest;
+const std::string &digestFor(Kernel &kernel, Types types) {
+  return static_cast<const JitInstance &>(kernel.getInstance(types)).digest;
+}
+
+/// Leaves out the width of each integer whose other width gives the same code.
+std::vector<ArgumentType> generalise(Kernel &kernel, Types types) {
+  std::vector<ArgumentType> general(types.begin(), types.end());
+  for (auto [i, type] : llvm::enumerate(general)) {
+    if (type.kind != ArgumentType::Integer || type.dtype == DType::Bool)
+      continue;
+    std::vector<ArgumentType> other(types.begin(), types.end());
+    other[i].dtype = type.dtype == DType::Int32 ? DType::Int64 : DType::Int32;
+    try {
+      if (digestFor(kernel, other) == digestFor(kernel, types))
+        type.dtype = DType::Bool;
+    } catch (const Failure &failure) {
+      if (failure.kind != ErrorKind::Source)
+        throw;
+    }
+  }
+  return general;
+}
+
+StoredInstance &findInstance(StoredInstances &instances, Kernel &kernel,
+                             Types types) {
+  std::vector<ArgumentType> general = generalise(kernel, types);
   for (StoredInstance &known : instances)
-    if (areSameTypes(known.types, types))
+    if (areSameTypes(known.types, general))
       return known;
-  return instances.emplace_back(std::vector(types.begin(), types.end()),
-                                instance.typing, digest);
+  return instances.emplace_back(std::move(general),
+                                kernel.getInstance(types).typing,
+                                digestFor(kernel, types));
 }
 
 } // namespace
@@ -110,7 +134,7 @@ void ArtifactBuilder::addCall(StoredFunction &function,
   // A launch needs this instance to pick a length that was left to it.
   std::vector<ArgumentType> trial = bound.getTrialTypes();
   if (!trial.empty())
-    findInstance(instances, trial, kernel.getInstance(trial));
+    findInstance(instances, kernel, trial);
   auto picked = llvm::find_if(trial, std::mem_fn(&ArgumentType::isTrial));
   origins.at(function.signature.name)
       .picks.insert(picked == trial.end() ? -1 : picked - trial.begin());
@@ -164,7 +188,8 @@ void ArtifactBuilder::addBackward(StoredFunction &function, Kernel &kernel,
 void ArtifactBuilder::addVariant(StoredInstances &instances,
                                  const BoundCall &call) {
   const JitInstance &source = JitInstance::of(call);
-  StoredInstance &instance = findInstance(instances, call.getTypes(), source);
+  StoredInstance &instance =
+      findInstance(instances, call.getKernel(), call.getTypes());
   VariantRequest request = call.getRequest();
   const std::string &target = request.place->name;
   Schedule pinned = Schedule::parse(request.schedule);
@@ -176,7 +201,8 @@ void ArtifactBuilder::addVariant(StoredInstances &instances,
 
   StoredVariant &variant = instance.variants.emplace_back(
       request.rank, request.length, request.looped,
-      std::vector(request.summed.begin(), request.summed.end()), pinned);
+      std::vector(request.summed.begin(), request.summed.end()), pinned,
+      request.fusesProducts);
   variant.artifact.plan.target = target;
   variant.artifact.plan.parameters.assign(request.assumptions.begin(),
                                           request.assumptions.end());
@@ -222,12 +248,13 @@ void ArtifactBuilder::run(Job &job, bool withCubin) {
 void ArtifactBuilder::compileInto(StoredVariant &variant, const Job &job,
                                   const std::string &schedule, bool withCubin) {
   Artifact &artifact = variant.artifact;
-  artifact = compileVariant(job.typed,
-                            {job.place, variant.rank, variant.length,
-                             artifact.plan.parameters, schedule, 0,
-                             variant.looped, variant.summed, job.period},
-                            Stage::Code)
-                 .artifact;
+  artifact =
+      compileVariant(job.typed,
+                     {job.place, variant.rank, variant.length,
+                      artifact.plan.parameters, schedule, 0, variant.looped,
+                      variant.summed, job.period, variant.fusesProducts},
+                     Stage::Code)
+          .artifact;
   if (job.place->isCpu)
     artifact.code = unwrap(linkSharedObject(artifact.code, /*mayImport=*/true));
   else if (withCubin && targetFor(*job.place).codeForm == "ptx")

@@ -33,6 +33,8 @@ static std::string describeVariant(const StoredVariant &variant,
   if (llvm::any_of(assumed,
                    [](const Assumption &each) { return each.sameAs >= 0; }))
     parts.emplace_back("in place");
+  if (!variant.fusesProducts)
+    parts.emplace_back("enable_fp_fusion=False");
   if (variant.pinned != Schedule())
     parts.push_back(variant.pinned.str());
   return parts.empty() ? "any sizes" : llvm::join(parts, ", ");

@@ -18,6 +18,7 @@ struct StoredVariant {
   unsigned looped = 0;
   std::vector<unsigned> summed;
   Schedule pinned;
+  bool fusesProducts = true;
   /// PTX, an HSACO, or a shared object for a CPU.
   Artifact artifact;
   /// The PTX, assembled. It may be empty.

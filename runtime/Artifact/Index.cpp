@@ -36,6 +36,7 @@ void listMembers(Coder &code, T &value) {
     code("specialised", value.isSpecialised);
     code("has_default", value.hasDefault);
     code("flag", value.isFlag);
+    code.optional("nonnegative", value.isNonnegative);
   } else if constexpr (std::is_same_v<Plain, StoredDerivative>) {
     code("types", value.facts.types);
     code("wanted", value.facts.wanted);
@@ -66,6 +67,7 @@ void listMembers(Coder &code, T &value) {
     code("looped", value.looped);
     code("summed", value.summed);
     code("pinned", value.pinned);
+    code.optional("fuses_products", value.fusesProducts);
     code("plan", value.artifact.plan);
     code.bytes("code", value.artifact.code);
     code.bytes("cubin", value.cubin);
@@ -114,7 +116,7 @@ public:
 
   static Json write(const ArgumentType &type) {
     Json object{{"kind", kindNames[type.kind]}};
-    if (type.isTensor())
+    if (type.isTensor() || type.dtype != DType::Bool)
       object["dtype"] = nameOf(type.dtype);
     if (type.kind == ArgumentType::Known)
       object[type.isTrial ? "trial" : "value"] = write(type.constant);
@@ -127,6 +129,11 @@ public:
   void operator()(const char *key, const T &value) {
     Json member = write(value);
     (*current)[key] = std::move(member);
+  }
+
+  template <typename T>
+  void optional(const char *key, const T &value) {
+    (*this)(key, value);
   }
 
   /// Equal code is kept once.
@@ -208,7 +215,7 @@ public:
     type.isTrial = json.contains("trial");
     type.group = readInteger(json, "group", int64_t{1});
     require(type.group >= 1, "a group has no elements");
-    if (type.isTensor())
+    if (type.isTensor() || json.contains("dtype"))
       type.dtype = readDType(json.at("dtype"));
     if (type.kind == ArgumentType::Known)
       read(json.at(type.isTrial ? "trial" : "value"), type.constant);
@@ -217,6 +224,13 @@ public:
   template <typename T>
   void operator()(const char *key, T &value) {
     read(current->at(key), value);
+  }
+
+  /// The first release did not write it.
+  template <typename T>
+  void optional(const char *key, T &value) {
+    if (current->contains(key))
+      (*this)(key, value);
   }
 
   void bytes(const char *key, std::string &value) {

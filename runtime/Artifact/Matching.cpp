@@ -38,6 +38,7 @@ bool hasRoomFor(const Plan &plan, const Place &place) {
 /// In the order in which they explain a refusal best.
 enum class Misfit : uint8_t {
   Width,
+  Fusion,
   Schedule,
   Axes,
   Overlap,
@@ -63,6 +64,8 @@ std::pair<Misfit, size_t> compare(const StoredVariant &variant,
   const std::vector<Assumption> &assumed = variant.artifact.plan.parameters;
   if (variant.length != request.length)
     return {Misfit::Width, 0};
+  if (variant.fusesProducts && !request.fusesProducts)
+    return {Misfit::Fusion, 0};
   if (request.schedule.empty()
           ? variant.pinned.margin && variant.looped != request.looped
           : Schedule::parse(request.schedule) != variant.pinned)
@@ -101,6 +104,8 @@ std::string join(const std::set<T> &items) {
 
 std::string explain(Misfit misfit, size_t slot, const StoredVariant &variant,
                     const BoundCall &call) {
+  if (misfit == Misfit::Fusion)
+    return "was not compiled with enable_fp_fusion=False";
   if (misfit == Misfit::Schedule && call.getRequest().schedule.empty())
     return "has a margin, so a call must pin its schedule, " +
            variant.pinned.str();

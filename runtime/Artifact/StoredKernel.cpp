@@ -28,6 +28,13 @@ private:
   std::vector<const StoredVariant *> variants;
 };
 
+/// Code for an integer of no particular width serves both.
+bool servesType(const ArgumentType &stored, ArgumentType given) {
+  if (stored.kind == ArgumentType::Integer && stored.dtype == DType::Bool)
+    given.dtype = DType::Bool;
+  return areSameTypes({&stored, 1}, {&given, 1});
+}
+
 /// The function itself, a derivative's forward or backward, or a finisher.
 class StoredKernel : public Kernel {
 public:
@@ -50,7 +57,7 @@ public:
 private:
   std::unique_ptr<Instance> makeInstance(Types types) override {
     for (const StoredInstance &instance : instances)
-      if (areSameTypes(instance.types, types))
+      if (std::ranges::equal(instance.types, types, servesType))
         return std::make_unique<CompiledInstance>(instance);
     refuseArgument("the artifact has no code for " + signature.name +
                    contrast(types));
@@ -66,7 +73,7 @@ private:
       std::string given, compiled;
       size_t count = 0;
       for (size_t i = 0; i < types.size(); ++i) {
-        if (areSameTypes(types.subspan(i, 1), {&instance.types[i], 1}))
+        if (servesType(instance.types[i], types[i]))
           continue;
         const char *comma = count++ ? ", " : "";
         given += comma + signature.describeArgument(types, i);

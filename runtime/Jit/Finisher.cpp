@@ -47,8 +47,8 @@ Kernel &findFinisher(size_t sumCount, bool onCpu) {
              nameFinisher(sumCount, onCpu).parameters)
           text += parameter.isConstexpr
                       ? parameter.name + ": nl.constexpr"
-                      : names.emplace_back(parameter.name) + ", ";
-        text += "):\n    element = nl.program_id(0)";
+                      : names.emplace_back(parameter.name) + ": nl.int64, ";
+        text += "):\n    element = nl.program_id(0).to(nl.int64)";
         for (size_t i = 0; i < sumCount; ++i)
           text += llvm::formatv(onCpu ? cpuStep : gpuStep, i);
         return std::make_unique<JitKernel>(

@@ -77,7 +77,8 @@ static Signature signatureOf(const frontend::Function &function) {
     signature.parameters.push_back(
         {parameter.name, parameter.isConstexpr, parameter.isSpecialised,
          value.has_value(),
-         value && std::holds_alternative<bool>(value->literal)});
+         value && std::holds_alternative<bool>(value->literal),
+         parameter.isNonnegative});
   }
   return signature;
 }

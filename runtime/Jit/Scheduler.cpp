@@ -278,4 +278,24 @@ ScheduleChoice pickSchedule(const TileFacts &facts, const TargetInfo &target,
   return pickSchedule(plain, target, pinned, numWarpsHint);
 }
 
+ScheduleChoice pickForAnyBatch(const TileFacts &facts, const TileFacts &usual,
+                               const TargetInfo &target, const Schedule &pinned,
+                               int64_t numWarpsHint) {
+  if (target.kind == TargetInfo::Host || !usual.bytesAccumulated ||
+      !usual.reductions || (!facts.isPersistent && pinned != Schedule()))
+    return pickSchedule(facts, target, pinned, numWarpsHint);
+  ScheduleChoice batch = pickSchedule(usual, target, pinned, numWarpsHint);
+  if (facts.isPersistent)
+    return batch;
+  const Schedule &s = batch.schedule;
+  Schedule order{.blockSize = s.blockSize,
+                 .threadsPerRow = s.threadsPerRow,
+                 .vectorWidth = s.vectorWidth,
+                 .blocksPerRow = s.blocksPerRow};
+  ScheduleChoice choice = pickSchedule(facts, target, order, numWarpsHint);
+  choice.reasons.front() = "a row is summed in the order that it has in a "
+                           "batch with weights' gradients to sum";
+  return choice;
+}
+
 } // namespace normc

@@ -25,6 +25,12 @@ ScheduleChoice pickSchedule(const TileFacts &facts, const TargetInfo &target,
 std::vector<Schedule> listSchedules(const TileFacts &facts,
                                     const TargetInfo &target);
 
+/// For a backward. A row's sums get the order that they have with the `usual`
+/// facts, even in a call whose few rows leave no gradient to sum.
+ScheduleChoice pickForAnyBatch(const TileFacts &facts, const TileFacts &usual,
+                               const TargetInfo &target, const Schedule &pinned,
+                               int64_t numWarpsHint);
+
 } // namespace normc
 
 #endif // NORMC_RUNTIME_JIT_SCHEDULER_H

@@ -48,9 +48,12 @@ Compiled compileFor(const TypedKernel &kernel,
                     const TargetInfo &target, const Schedule &pinned,
                     int32_t numWarpsHint, Stage stage) {
   Compiled compiled;
-  auto scheduler = [&](const TileFacts &facts) -> llvm::Expected<Schedule> {
+  auto scheduler = [&](const TileFacts &facts,
+                       const TileFacts *usual) -> llvm::Expected<Schedule> {
     try {
-      ScheduleChoice choice = pickSchedule(facts, target, pinned, numWarpsHint);
+      ScheduleChoice choice =
+          usual ? pickForAnyBatch(facts, *usual, target, pinned, numWarpsHint)
+                : pickSchedule(facts, target, pinned, numWarpsHint);
       compiled.facts = facts;
       compiled.reasons = std::move(choice.reasons);
       return choice.schedule;
@@ -91,7 +94,8 @@ Compiled compileVariant(const TypedKernel &kernel,
       request.period,
       {request.assumptions.begin(), request.assumptions.end()},
       wantsEarlyStarts(),
-      target.fencesShared};
+      target.fencesShared,
+      request.fusesProducts};
   return computeInterruptibly([=, pinned = Schedule::parse(request.schedule),
                                hint = request.numWarpsHint] {
     return compileFor(kernel, specialisation, target, pinned, hint, stage);

@@ -3,6 +3,8 @@
 #include "runtime/Launch/BoundCall.h"
 
 #include <algorithm>
+#include <cmath>
+#include <utility>
 
 namespace normc {
 
@@ -102,12 +104,18 @@ void BoundCall::bindConstant(const Signature::Parameter &parameter,
                    toString(constant) + "; write True or False");
   const auto *integer = std::get_if<int64_t>(&constant);
   const auto *real = std::get_if<double>(&constant);
+  if (parameter.isNonnegative &&
+      (integer ? *integer < 0 : real && (*real < 0 || std::isnan(*real))))
+    refuseArgument("'" + parameter.name + "' must be at least 0, not " +
+                   toString(constant));
   if (parameter.isConstexpr || (!integer && !real)) {
     types.emplace_back().constant = constant;
     return;
   }
-  types.emplace_back().kind =
-      integer ? ArgumentType::Integer : ArgumentType::Real;
+  ArgumentType &type = types.emplace_back();
+  type.kind = integer ? ArgumentType::Integer : ArgumentType::Real;
+  if (integer && !kernel.signature.isRowwise)
+    type.dtype = std::in_range<int32_t>(*integer) ? DType::Int32 : DType::Int64;
   operands.push_back({.bits = integer ? std::bit_cast<uint64_t>(*integer)
                                       : std::bit_cast<uint64_t>(*real)});
 }
@@ -125,7 +133,8 @@ VariantRequest BoundCall::getRequest() const {
           place->isCpu ? 0 : call.num_warps,
           rows ? rows->countLooped() : 0,
           {summed.data(), summed.size()},
-          rows && rows->countLooped() ? policy.period : 1};
+          rows && rows->countLooped() ? policy.period : 1,
+          rows || !(call.flags & NORMC_CALL_NO_FP_FUSION)};
 }
 
 /// How a context's multiprocessors are grouped decides which clusters fit, and

@@ -34,6 +34,7 @@ public:
   static std::vector<ArgumentType>
   findTypes(Kernel &kernel, const normc_call &call, Purpose purpose);
 
+  Kernel &getKernel() const { return kernel; }
   const Signature &getSignature() const { return kernel.signature; }
   Types getTypes() const { return {types.data(), types.size()}; }
   const Instance &getInstance() const { return *instance; }

@@ -53,6 +53,7 @@ void VariantRequest::addTo(Key &key) const {
   key.addText(schedule);
   key.add(numWarpsHint);
   key.add(looped);
+  key.add(fusesProducts);
   key.add(summed.size());
   for (unsigned index : summed)
     key.add(index);

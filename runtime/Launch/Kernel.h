@@ -26,6 +26,8 @@ struct Signature {
     bool hasDefault = false;
     /// Its default is True or False.
     bool isFlag = false;
+    /// It is annotated `nl.nonnegative`.
+    bool isNonnegative = false;
   };
 
   /// "x: float32 row".
@@ -60,6 +62,8 @@ struct VariantRequest {
   std::span<const unsigned> summed;
   /// Of a persistent kernel's misalignment. The assumptions imply it.
   int64_t period = 1;
+  /// False if every product must be rounded before it is added.
+  bool fusesProducts = true;
 
   /// Adds all but the place.
   void addTo(Key &key) const;

@@ -54,7 +54,7 @@ def test_a_file_stands_for_its_signature(sh, command):
 def test_compile_shows_the_derived_backward(sh):
     text = sh.succeeds("compile", *SIGNATURE, "--backward", "--emit", "tile").stdout
     assert "@normc_rms_norm_backward" in text
-    assert "{accumulate}" in text
+    assert "{accumulate" in text
     assert "math.rsqrt" not in text
 
 

@@ -66,7 +66,7 @@ def test_the_reference_rounds_as_ml_dtypes_does(name):
     ("case", "right", "wrong"),
     [
         (row_case("return (x * y + x,)"), "x * y + x", "nl.fma(x, y, x)"),
-        (row_case("return (nl.widen(x * y),)", "float16"), "nl.widen(x * y)", "nl.widen(x) * y"),
+        (row_case("return (nl.widen((x * y).to(x.dtype)),)", "float16"), ".to(x.dtype)", ""),
         (row_case("return (nl.exp(x),)"), "nl.exp(x)", "nl.exp(x) * (1 + 2 ** -20)"),
         (row_case("return (nl.sum(x),)", fill="coarse", width=40000), "m(x)", "m(x) + 0.25"),
         (row_case("return (x + y,)", "int8"), "x + y", "x.to(nl.int16) + y"),

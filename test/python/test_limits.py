@@ -118,8 +118,9 @@ def test_a_chain_of_norms_grows_in_proportion_on_a_cpu(sh):
     assert count_lines(40) < 5 * count_lines(10)
 
 
-def test_a_long_tile_may_be_changed_in_place_at_any_offsets(error_of):
+def test_a_long_tile_is_changed_in_place_with_no_copy_only_if_its_offsets_cannot_repeat(error_of):
     body = """lanes = nl.arange(0, 2**24)
-at = p + (lanes // 128 * n + lanes % 128)
+at = p + (n + lanes * 2)
 nl.store(at, nl.load(at, lanes > 5) * 2, lanes > 5)"""
+    assert "overwrites long tiles" in error_of(pointer_kernel(body.replace("* 2)", "* n)")))
     assert error_of(pointer_kernel(body)) == ""

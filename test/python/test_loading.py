@@ -66,6 +66,7 @@ REFUSED = {
     "a loop's variable": f"{TWICE}{THRICE}for k in [newer]: pass  #!",
     "a kernel set in a function": f"def f():\n    global k  #!\n    k = newer\n{TWICE}{THRICE}f()",
     "a decorator above": f"def twice(f): return lambda x: 2 * f(x)\n@twice  #!\n{TWICE}",
+    "an imported decorator": "from functools import cache\n@cache  #!\n@normc.jit\ndef k(x): pass",
     "a decorator below": "def other(f): return g\ndef g(x): return x\n"
     "@normc.rowwise\n@other  #!\ndef k(x): return x * 2",
     "two functions": "try:\n    from normc.language import rint as f\n"
@@ -78,6 +79,7 @@ REFUSED = {
     + kernel("k", "x if f is None else -x"),
     "a builtin or not": "if not YES: from normc.language import max  #!\n"
     + kernel("k", "max(x, 0)"),
+    "an imported value": "import os\nA = os.altsep is None  #!\n" + K,
     "a star": f"e = 1\nfrom numpy import *  #!\n{kernel('k', 'x * e')}",
     "a star over a builtin": f"from normc.language import *  #!\n{kernel('k', 'max(x, 0)')}",
     "a star over a kernel": f"{TWICE}from os.path import *  #!",
@@ -159,6 +161,18 @@ def k(p, value=1, step=1):
         normc.load(path).k[(1,)](out)
     normc.load(path).k[(1,)](out, 3)
     assert out == 3
+
+
+def test_configurations_that_are_written_elsewhere_may_supply_any_constexpr(save):
+    text = """
+from somewhere import CONFIGS, prune
+@normc.autotune(CONFIGS, key=[], prune_configs_by={"early_config_prune": prune})
+@normc.jit
+def k(p, step=1, VALUE: nl.constexpr = 1):
+    nl.store(p, VALUE * step)
+"""
+    with pytest.raises(normc.ArgumentError, match="missing the argument 'VALUE'"):
+        normc.load(save(text)).k[(1,)](np.zeros(1, np.float32))
 
 
 BAD_KERNELS = [

@@ -13,10 +13,10 @@ from normc import ops
 
 @pytest.mark.parametrize(
     ("dtype", "eps", "used"),
-    [(torch.float16, 1e-6, 1.6e-5), (torch.float16, 1e-3, 1e-3), (torch.bfloat16, 1e-6, 1e-6)],
+    [(torch.float16, None, 1.6e-5), (torch.float16, 1e-6, 1e-6), (torch.bfloat16, None, 1e-6)],
     ids=dtype_id,
 )
-def test_simple_rms_norm_raises_a_small_eps_for_float16_alone(backend, dtype, eps, used):
+def test_simple_rms_norm_raises_its_default_eps_for_float16_alone(backend, dtype, eps, used):
     x = (random(2, 3, 72, device=backend.device) / 256).to(dtype).requires_grad_()
     function = functools.partial(ops.simple_rms_norm, eps=eps)
     check(function, functools.partial(formula, eps=used), {"x": x})

@@ -102,7 +102,7 @@ def test_a_bad_row_leaves_the_others_untouched(backend, value, width):
     clean = rms_norm(x, weight)
     x[4, 7] = value
     y = rms_norm(x, weight)
-    assert torch.equal(y.isnan(), reference_rms_norm(x, weight).isnan())
+    assert y[4].isnan().all()
     assert torch.equal(y[:4], clean[:4])
     assert torch.equal(y[5:], clean[5:])
 

@@ -30,3 +30,9 @@ def test_results_and_dtypes_are_tritons(backend, expected):
     wanted = {pair: expected[pair] for pair in pairs}
     # A GPU's float32 division and remainder are approximate, under both compilers.
     torch.testing.assert_close(actual, wanted, rtol=2**-21, atol=2**-17)
+
+
+def test_random_integer_arithmetic_is_tritons(backend, expected, tmp_path):
+    for seed in triton_oracle.SEEDS:
+        actual = triton_oracle.run_integers(normc.from_triton, backend.device, seed, tmp_path)
+        assert actual == expected[seed]

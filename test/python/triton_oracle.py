@@ -2,14 +2,17 @@
 
 import itertools
 import sys
+from pathlib import Path
 
 import torch
 import triton
 import triton.language as tl
+import triton_integers
 
 LENGTH, SLOTS = 16, 32
 DTYPES = ["int8", "uint8", "int32", "int64", "float16", "bfloat16", "float32"]
 PAIRS = list(itertools.combinations_with_replacement(DTYPES, 2))
+SEEDS = range(8)
 TENTH = tl.constexpr(0.1)
 # Unlike its compiler, Triton's interpreter takes a float argument for a literal.
 INTERPRETED = tl.constexpr(not torch.cuda.is_available())
@@ -53,6 +56,13 @@ def arithmetic(first, second, out, scale, DIVIDES: tl.constexpr, WHOLE: tl.const
     if WHOLE:
         put(out, 19, (a & b) ^ (a | 5))
         put(out, 20, a >> 2)
+    put(out, 21, a * 0 + tl.sum(tl.where(tl.arange(0, 16) < 2, a, 0), 0))
+    largest, place = tl.max(a, 0, True)
+    put(out, 22, tl.broadcast_to(largest[None], 16))
+    put(out, 23, tl.broadcast_to(place[None], 16))
+    put(out, 24, tl.broadcast_to(tl.min(a, 0, False, True, True), 16))
+    put(out, 25, tl.broadcast_to(tl.sum(tl.where(tl.arange(0, 16) < 2, a, 0), 0, True), 16))
+    tl.store(out + 26 * 32, 0.1)
 
 
 @triton.jit
@@ -84,14 +94,25 @@ def run_arithmetic(convert, device, first, second):
 
 
 def run_uniform(convert, device):
-    out = torch.zeros(3, 512, dtype=torch.float64, device=device)
-    for row, (seed, start) in zip(out, [(0, 0), (123, 5000), (2**40 + 7, 2**33)], strict=True):
+    starts = [(0, 0), (123, 5000), (2**40 + 7, 2**33), (-3, -100), (9, 2**31 - 100), (9, -(2**33))]
+    out = torch.zeros(len(starts), 512, dtype=torch.float64, device=device)
+    for row, (seed, start) in zip(out, starts, strict=True):
         convert(uniform)[(1,)](row, seed, start)
     return out.cpu()
+
+
+def run_integers(convert, device, seed, folder):
+    """Returns each expression's results under its text."""
+    expressions = triton_integers.write_expressions(seed, INTERPRETED.value)
+    kernel = triton_integers.load_kernel(expressions, folder / f"integers_{seed}.py")
+    results = triton_integers.run(convert(kernel), seed, device)
+    return dict(zip(expressions, results.tolist(), strict=True))
 
 
 if __name__ == "__main__":
     path, device = sys.argv[1:]
     pairs = pairs_for(device)
     results = {pair: run_arithmetic(lambda kernel: kernel, device, *pair) for pair in pairs}
+    for seed in SEEDS:
+        results[seed] = run_integers(lambda kernel: kernel, device, seed, Path(path).parent)
     torch.save(results | {"uniform": run_uniform(lambda kernel: kernel, device)}, path)

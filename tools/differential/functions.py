@@ -1,5 +1,6 @@
 """The reference's builtins that compute: functions, reductions and groups."""
 
+import dataclasses
 import functools
 from typing import Any
 
@@ -17,6 +18,7 @@ from tools.differential.values import (
     common_dtype,
     computed,
     convert,
+    unify,
 )
 
 
@@ -84,15 +86,25 @@ def widen(x: Value) -> Value:
 
 def where(condition: Number, yes: Number, no: Number) -> Value:
     dtype = common_dtype(yes, no)
-    sides = (convert(side, dtype).bounds for side in (yes, no))
-    return Value(dtype, intervals.choose(convert(condition, BOOL).bounds, *sides))
+    first, second = unify(dtype, yes, no)
+    bounds = intervals.choose(convert(condition, BOOL).bounds, first.bounds, second.bounds)
+    return dataclasses.replace(first, bounds=bounds)
+
+
+def _with_rule_for_nan(function: np.ufunc) -> np.ufunc:
+    """A row function's extremes keep a NaN, and a pointer-level kernel's skip it."""
+    keeping: dict[np.ufunc, np.ufunc] = {np.fmax: np.maximum, np.fmin: np.minimum}
+    return keeping.get(function, function) if RULES.get().is_row_function else function
 
 
 def extremum(function: np.ufunc, *operands: Number) -> Value:
     x, y = (widen(v) if v.dtype.name == "bfloat16" else v for v in map(convert, operands))
     dtype = common_dtype(x, y)
-    pairs = zip(x.to(dtype).bounds, y.to(dtype).bounds, strict=True)
-    bounds = Interval(*(np.asarray(function(*pair)) for pair in pairs))
+    x, y = unify(dtype, x, y)
+    pairs = zip(x.bounds, y.bounds, strict=True)
+    bounds = Interval(*(np.asarray(_with_rule_for_nan(function)(*pair)) for pair in pairs))
+    if RULES.get().is_row_function and dtype.kind == REAL:
+        bounds = bounds.forget(x.bounds.is_anything() | y.bounds.is_anything())
     return computed(bounds, dtype) if dtype.kind == REAL else Value(dtype, bounds)
 
 
@@ -106,14 +118,22 @@ def _fma(x: Value, y: Value, z: Value) -> Value:
 
 def _fold(function: np.ufunc, x: Value, axis: int | None) -> Value:
     """Reduces, and keeps the axes."""
-    x = x.to(x.dtype.working)
+    rules, working = RULES.get(), x.dtype.working
+    if not rules.is_row_function and x.dtype.kind != REAL and x.dtype.bits < 32:
+        is_unsigned_sum = function is np.add and x.dtype.holder.kind != "i"
+        working = DTYPES["uint32"] if is_unsigned_sum else INT32
+    x = x.to(working)
 
-    def reduce(array: Array) -> Any:
-        return function.reduce(array, axis if array.ndim else None, keepdims=True)
+    def reduce(array: Array, step: np.ufunc = _with_rule_for_nan(function)) -> Any:
+        return step.reduce(array, axis if array.ndim else None, keepdims=True)
 
-    if function is np.add:
-        return Value(x.dtype, intervals.total(x.bounds, x.dtype, reduce))
-    return x.map(reduce)
+    bounds = (
+        intervals.total(x.bounds, working, reduce) if function is np.add else x.bounds.map(reduce)
+    )
+    if rules.is_row_function and working.kind == REAL:
+        may_be_nan = reduce(x.bounds.is_anything(), np.logical_or)
+        bounds = bounds.forget(may_be_nan | (rules.divides & (bounds.high == np.inf)))
+    return Value(working, bounds)
 
 
 def _reduce(
@@ -125,9 +145,24 @@ def _reduce(
     return result if keep_dims else result.map(lambda end: np.squeeze(end, axis))
 
 
+def _sum(x: Value, axis: int | None = None, keep_dims: bool = False) -> Value:
+    total = _reduce(np.add, x, axis, keep_dims)
+    is_kept = x.dtype.kind == REAL and x.dtype.bits == 16 and not RULES.get().is_row_function
+    return total.to(x.dtype) if is_kept else total
+
+
 def _mean(x: Value, axis: int | None = None, keep_dims: bool = False) -> Any:
-    total = _reduce(np.add, _real(x), axis, keep_dims)
-    return total / (x.bounds.low.size // total.bounds.low.size)
+    x = _real(x)
+    total = _reduce(np.add, x, axis, keep_dims)
+    mean = total / (x.bounds.low.size // total.bounds.low.size)
+    if not RULES.get().is_row_function:
+        return mean
+    # One that is subtracted from its row is corrected by the mean of the rounded differences.
+    sizes = np.fmax(abs(x.bounds.low), abs(x.bounds.high))
+    size = np.where(np.isfinite(sizes), sizes, 0).mean(-1, keepdims=True) if sizes.ndim else 0
+    error = size * (4 + sizes.shape[-1] ** 0.5 if sizes.ndim else 0) * 2.0**-mean.dtype.precision
+    low, high = mean.bounds
+    return computed(Interval(low - error, high + error), mean.dtype)
 
 
 def _first_extreme(function: np.ufunc, x: Value, axis: int) -> Value:
@@ -157,6 +192,10 @@ def _swap(x: Value, distance: int) -> Value:
     return _as_row(runs[..., ::-1, :], x)
 
 
+def _arange(start: int, end: int) -> Value:
+    return Value.exactly(np.arange(start, end), INT64 if RULES.get().is_row_function else INT32)
+
+
 _REDUCTIONS = {"sum": np.add, "max": np.fmax, "min": np.fmin}
 
 BUILTINS: dict[str, Any] = {
@@ -164,9 +203,10 @@ BUILTINS: dict[str, Any] = {
     **{name: functools.partial(_exact, name) for name in _EXACT},
     **{name: functools.partial(_approximate, name) for name in _APPROXIMATE},
     **{name: functools.partial(_reduce, f) for name, f in _REDUCTIONS.items()},
+    "sum": _sum,
     **{f"group_{name}": functools.partial(_reduce_groups, f) for name, f in _REDUCTIONS.items()},
     "abs": _absolute,
-    "arange": lambda start, end: Value.exactly(np.arange(start, end), INT64),
+    "arange": _arange,
     "argmax": functools.partial(_first_extreme, np.fmax),
     "argmin": functools.partial(_first_extreme, np.fmin),
     "clamp": lambda x, low, high: extremum(np.fmin, extremum(np.fmax, x, low), high),

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tools.differential.dtypes import INT64, REAL, Array, DType
+from tools.differential.dtypes import BOOL, DTYPES, INT64, REAL, Array, DType
 from tools.differential.functions import extremum, where
 from tools.differential.intervals import Function, Interval
 from tools.differential.values import Number, Undefined, Value, convert
@@ -60,15 +60,21 @@ class Pointer:
         return is_on, places
 
 
+def _to_element(number: Number, dtype: DType) -> Value:
+    """A bool in memory is a byte."""
+    value = convert(number)
+    return (value.to(DTYPES["int8"]) if dtype is BOOL else value).to(dtype)
+
+
 def _load(pointer: Pointer, mask: Number = True, other: Number = 0) -> Value:
     is_on, _ = pointer.select(mask, writes=False)
     found = pointer.memory.read(np.where(is_on, pointer.places, 0))
-    return where(mask, found, convert(other, found.dtype))
+    return where(mask, found, _to_element(other, found.dtype))
 
 
 def _store(pointer: Pointer, value: Number, mask: Number = True) -> None:
     is_on, places = pointer.select(mask, writes=True)
-    stored = convert(value, pointer.memory.dtype)
+    stored = _to_element(value, pointer.memory.dtype)
     pointer.memory.write(places, stored.map(lambda end: np.broadcast_to(end, is_on.shape)[is_on]))
 
 

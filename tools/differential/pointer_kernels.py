@@ -91,7 +91,7 @@ class _Writer:
             (REAL, ALONG, "nl.where(cols < n, {R}, 0.0)"),
             (REAL, ALONG, "({R} % (nl.abs({r}) + 1))"),
             (INTEGER, DOWN, "rows"),
-            (REAL, FULL, "({R} - nl.max({R}, 1, True))"),
+            (REAL, FULL, "({R} - nl.max({R}, 1, keep_dims=True))"),
             (REAL, FULL, "({R} * nl.sum({R}, 0, True))"),
         ]
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tools.differential.cases import Case
-from tools.differential.dtypes import FLOAT32, FLOAT64, INT64
+from tools.differential.dtypes import FLOAT32, FLOAT64, INT32
 from tools.differential.functions import BUILTINS
 from tools.differential.memory import ACCESSES, Memory, Pointer
 from tools.differential.values import RULES, Rules, Undefined, Value, convert
@@ -26,7 +26,8 @@ def evaluate(case: Case, *, is_gpu: bool) -> Expected:
     memories = {name: Memory(*contents) for name, contents in case.contents().items()}
     dtypes = [operand.dtype for operand in case.operands if operand.name in case.parameters()]
     is_wide = case.is_row_function and "float64" in dtypes
-    RULES.set(Rules(case.is_row_function, is_gpu, FLOAT64 if is_wide else FLOAT32))
+    divides = any(word in case.source for word in ("rsqrt", "/", "log", "**"))
+    RULES.set(Rules(case.is_row_function, is_gpu, FLOAT64 if is_wide else FLOAT32, divides))
     if case.is_row_function:
         return Expected(memories, _run_row_function(case, memories))
     for program in range(case.sizes["P"]):
@@ -50,7 +51,9 @@ def _run_row_function(case: Case, memories: dict[str, Memory]) -> list[Value]:
     returned = _call(case, inputs, {"nl": SimpleNamespace(**BUILTINS)})
     batch = np.broadcast_shapes(*(value.shape[:-1] for value in inputs.values()))
     results = [
-        value.map(lambda end: np.broadcast_to(end, (*batch, end.shape[-1] if end.ndim else 1)))
+        value.to(value.dtype).map(
+            lambda end: np.broadcast_to(end, (*batch, end.shape[-1] if end.ndim else 1))
+        )
         for value in returned
     ]
     for operand in case.operands:
@@ -65,13 +68,13 @@ def _run_row_function(case: Case, memories: dict[str, Memory]) -> list[Value]:
 def _range(*bounds: Any) -> Iterator[Value]:
     if len(range(*bounds)) > _MOST_ROUNDS:
         raise Undefined("a loop is too long for the reference")
-    return (Value.exactly(index, INT64) for index in range(*bounds))
+    return (Value.exactly(index, INT32) for index in range(*bounds))
 
 
 def _run_program(case: Case, memories: dict[str, Memory], program: int) -> None:
     # An upper-case size is a constexpr, but for the stride.
     arguments: dict[str, Any] = {
-        name: size if name in "MN" else Value.exactly(size, INT64)
+        name: size if name in "MN" else Value.exactly(size, INT32)
         for name, size in case.sizes.items()
     }
     if case.left_out:
@@ -84,7 +87,7 @@ def _run_program(case: Case, memories: dict[str, Memory], program: int) -> None:
     language = SimpleNamespace(
         **BUILTINS,
         **ACCESSES,
-        program_id=lambda axis: Value.exactly(program, INT64),
+        program_id=lambda axis: Value.exactly(program, INT32),
         num_programs=lambda axis: arguments["P"],
         static_range=range,
     )

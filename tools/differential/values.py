@@ -2,6 +2,7 @@
 
 import contextvars
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -11,6 +12,7 @@ from tools.differential import intervals
 from tools.differential.dtypes import (
     BOOL,
     BOOLEAN,
+    DTYPES,
     FLOAT32,
     INT32,
     REAL,
@@ -32,6 +34,8 @@ class Rules:
     is_row_function: bool
     is_gpu: bool
     default_float: DType
+    divides: bool = False
+    """Whether the program may divide by a sum, which is then NaN if it overflows."""
 
 
 RULES: contextvars.ContextVar[Rules] = contextvars.ContextVar("rules")
@@ -50,6 +54,8 @@ def _operator(symbol: str, *, reflected: bool = False) -> Callable[["Value", Any
 class Value:
     dtype: DType
     bounds: Interval
+    is_unrounded: bool = False
+    """A row function holds the results of arithmetic on narrow floats as float32."""
 
     @staticmethod
     def exactly(numbers: Any, dtype: DType) -> "Value":
@@ -65,12 +71,12 @@ class Value:
         return self.bounds.low
 
     def map(self, function: intervals.Function) -> "Value":
-        return Value(self.dtype, self.bounds.map(function))
+        return dataclasses.replace(self, bounds=self.bounds.map(function))
 
     def to(self, dtype: DType) -> "Value":
-        source, bounds = self.dtype, self.bounds
+        source, bounds = FLOAT32 if self.is_unrounded else self.dtype, self.bounds
         if dtype is source:
-            return self
+            return Value(dtype, bounds)
         if dtype is BOOL:
             return binary("!=", self, Value.exactly(0, source))
         if dtype.kind == REAL and source.kind == REAL:
@@ -95,8 +101,8 @@ class Value:
 
     def __neg__(self) -> "Value":
         if self.dtype.kind != REAL:
-            return binary("-", 0, self)
-        return rounded(intervals.monotonic(np.negative, self.bounds), self.dtype)
+            return binary("-", False, self)
+        return computed(intervals.monotonic(np.negative, self.bounds), self.dtype)
 
     def __invert__(self) -> "Value":
         return Value(self.dtype, Interval(*self.bounds.map(np.invert)[::-1]))
@@ -105,7 +111,7 @@ class Value:
         result = base = self.to(self.dtype.working) if self.dtype.kind == REAL else self
         for _ in range(exponent - 1):
             result = binary("*", result, base)
-        return rounded(result.bounds, self.dtype) if self.dtype.kind == REAL else result
+        return computed(result.bounds, self.dtype) if self.dtype.kind == REAL else result
 
     __add__, __radd__ = _operator("+"), _operator("+", reflected=True)
     __sub__, __rsub__ = _operator("-"), _operator("-", reflected=True)
@@ -133,7 +139,10 @@ def rounded(bounds: Interval, dtype: DType) -> Value:
 
 def computed(bounds: Interval, dtype: DType) -> Value:
     """The result of a function of floats, which is rounded to at least 32 bits first."""
-    return rounded(bounds.map(dtype.working.round) if dtype.bits < 32 else bounds, dtype)
+    if dtype.bits >= 32:
+        return rounded(bounds, dtype)
+    wide = bounds.map(FLOAT32.round)
+    return Value(dtype, wide, True) if RULES.get().is_row_function else rounded(wide, dtype)
 
 
 def natural_dtype(number: Number) -> DType:
@@ -145,9 +154,9 @@ def natural_dtype(number: Number) -> DType:
 
 
 def convert(number: Number, dtype: DType | None = None) -> Value:
-    dtype = dtype or natural_dtype(number)
     if isinstance(number, Value):
-        return number.to(dtype)
+        return number.to(dtype) if dtype else number
+    dtype = dtype or natural_dtype(number)
     if dtype.kind == REAL:
         return rounded(Interval.exactly(float(number)), dtype)
     return Value.exactly(number, dtype)
@@ -158,7 +167,21 @@ def common_dtype(a: Number, b: Number) -> DType:
         is_weak = isinstance(other, Value) and not isinstance(literal, Value)
         if is_weak and natural_dtype(literal).kind <= natural_dtype(other).kind:
             return natural_dtype(other)
-    return promote(natural_dtype(a), natural_dtype(b))
+    first, second = natural_dtype(a), natural_dtype(b)
+    are_float8 = all(dtype.kind == REAL and dtype.bits == 8 for dtype in (first, second))
+    if are_float8 and first is not second and not RULES.get().is_row_function:
+        return DTYPES["float16"]
+    return promote(first, second)
+
+
+def unify(dtype: DType, *numbers: Number) -> list[Value]:
+    """Brings the operands of an operation to one dtype, which in a row function rounds none."""
+    are_rounded = all(
+        isinstance(x, Value) and x.dtype is dtype and not x.is_unrounded for x in numbers
+    )
+    if are_rounded or dtype.kind != REAL or dtype.bits >= 32 or not RULES.get().is_row_function:
+        return [convert(x, dtype) for x in numbers]
+    return [Value(dtype, convert(x, FLOAT32).bounds, True) for x in numbers]
 
 
 def binary(symbol: str, a: Number, b: Number) -> Value:
@@ -168,9 +191,11 @@ def binary(symbol: str, a: Number, b: Number) -> Value:
         a, b = convert(a), convert(b)
     if symbol == "/" and dtype.kind != REAL:
         dtype = RULES.get().default_float
+    if dtype.kind == BOOLEAN and not RULES.get().is_row_function:
+        symbol = {"+": "^", "-": "^", "*": "&"}.get(symbol, symbol)
     if (symbol in "/%" and dtype.kind == REAL) or (dtype.kind == BOOLEAN and symbol not in "&|^"):
         dtype = dtype.working
-    x, y = convert(a, dtype).bounds, convert(b, dtype).bounds
+    x, y = (operand.bounds for operand in unify(dtype, a, b))
     if symbol in ("==", "!="):
         result = Value(BOOL, intervals.equal(x, y))
         return result if symbol == "==" else ~result
@@ -178,7 +203,10 @@ def binary(symbol: str, a: Number, b: Number) -> Value:
         return Value(BOOL, intervals.less(x, y, np.less if symbol == "<" else np.less_equal))
     if dtype.kind == REAL:
         return computed(_real_operation(symbol, x, y, dtype), dtype)
-    return Value(dtype, intervals.erratic(_INTEGER_OPERATIONS[symbol], dtype, x, y))
+    operation = _INTEGER_OPERATIONS[symbol]
+    if symbol == ">>" and isinstance(a, Value):
+        operation = functools.partial(_shift_right, a.dtype.holder.kind)
+    return Value(dtype, intervals.erratic(operation, dtype, x, y))
 
 
 def _real_operation(symbol: str, x: Interval, y: Interval, dtype: DType) -> Interval:
@@ -204,6 +232,12 @@ def _divisor(a: Array, b: Array) -> Array:
 
 def _remainder(a: Array, b: Array) -> Any:
     return np.fmod(a, _divisor(a, b))
+
+
+def _shift_right(kind: str, a: Array, b: Array) -> Any:
+    """What is shifted has a sign if it had one before it was promoted."""
+    holder = np.dtype(f"{'i' if kind == 'i' else 'u'}{a.itemsize}")
+    return np.right_shift(a.astype(holder), b.astype(holder)).astype(a.dtype)
 
 
 # NumPy, too, shifts every bit out if the count is negative or too large.

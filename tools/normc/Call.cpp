@@ -103,6 +103,13 @@ void Call::bind(const std::string &text, Contents contents) {
     out = text.substr(equals + 1);
     return;
   }
+  if (!index && name == "enable_fp_fusion" && !kernel.isRowwise()) {
+    Value value = parseValue(text.substr(equals + 1));
+    if (!std::holds_alternative<bool>(value))
+      throw Error("write True or False");
+    flags = std::get<bool>(value) ? 0 : NORMC_CALL_NO_FP_FUSION;
+    return;
+  }
   if (!index)
     throw Error("unknown parameter '", name, "'",
                 name == "num_warps" ? "; pin it with --schedule num_warps=N"
@@ -166,7 +173,8 @@ normc_call Call::get() const {
           .results = results.data(),
           .result_count = results.size(),
           .target = target.c_str(),
-          .schedule = schedule ? schedule->c_str() : nullptr};
+          .schedule = schedule ? schedule->c_str() : nullptr,
+          .flags = flags};
 }
 
 } // namespace normc::cli

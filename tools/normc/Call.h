@@ -48,6 +48,7 @@ private:
   std::vector<int64_t> grid;
   std::optional<std::string> schedule;
   std::string target;
+  uint32_t flags = 0;
 };
 
 } // namespace normc::cli

@@ -45,6 +45,14 @@ void replaceInlineAssembly(Function &kernel) {
   }
 }
 
+/// A GPU always takes the offer to fuse, which the baseline processor cannot.
+void fuseMultiplyAdds(Module &module) {
+  for (Function &offer : make_early_inc_range(module))
+    if (offer.getIntrinsicID() == Intrinsic::fmuladd)
+      offer.replaceAllUsesWith(Intrinsic::getOrInsertDeclaration(
+          &module, Intrinsic::fma, offer.getReturnType()));
+}
+
 std::string describeSource(const Instruction &access) {
   const DILocation *loc = access.getDebugLoc();
   if (!loc || !loc->getLine())
@@ -141,6 +149,7 @@ Expected<std::string> generateSimulation(Module &module, StringRef entry) {
   Function &kernel = *module.getFunction(entry);
   replaceIntrinsics(module);
   replaceInlineAssembly(kernel);
+  fuseMultiplyAdds(module);
   checkAccesses(kernel);
   StripDebugInfo(module);
   moveSharedArrays(kernel);

@@ -70,6 +70,7 @@ __all__ = [
     "min",
     "minimum",
     "multiple_of",
+    "nonnegative",
     "num_programs",
     "per_group",
     "program_id",
@@ -117,6 +118,10 @@ def _reflected(name: str) -> Any:
 
 class tensor:
     """Annotates a scalar or a tile, for editors."""
+
+
+class nonnegative:
+    """Annotates a parameter, such as `eps`, for which a negative number or a NaN is refused."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -260,13 +265,31 @@ def sum(
     raise _outside_kernel("sum")
 
 
-def max(input: _Value, axis: int | None = None, keep_dims: builtins.bool = False) -> _Value:
-    """Returns the largest element of a tile."""
+def max(
+    input: _Value,
+    axis: int | None = None,
+    return_indices: builtins.bool = False,
+    return_indices_tie_break_left: builtins.bool = True,
+    keep_dims: builtins.bool = False,
+) -> _Value:
+    """Returns the largest element of a tile, and with `return_indices` its index too.
+
+    In a row function the parameters are `(input, axis, keep_dims)`, and a NaN is kept.
+    """
     raise _outside_kernel("max")
 
 
-def min(input: _Value, axis: int | None = None, keep_dims: builtins.bool = False) -> _Value:
-    """Returns the smallest element of a tile."""
+def min(
+    input: _Value,
+    axis: int | None = None,
+    return_indices: builtins.bool = False,
+    return_indices_tie_break_left: builtins.bool = True,
+    keep_dims: builtins.bool = False,
+) -> _Value:
+    """Returns the smallest element of a tile, and with `return_indices` its index too.
+
+    In a row function the parameters are `(input, axis, keep_dims)`, and a NaN is kept.
+    """
     raise _outside_kernel("min")
 
 

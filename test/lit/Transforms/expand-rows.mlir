@@ -17,7 +17,7 @@
 // CHECK: %[[COUNTED:.*]] = arith.select %[[MASK]], %[[ROW]], %[[NAN]]
 // CHECK: tile.reduce max %[[COUNTED]]
 // CHECK: tile.store %{{.*}}, %[[Y]][%{{.*}}] if %[[MASK]]
-// CHECK: tile.store %{{.*}}, %[[TOP]][%{{.*}}] : f32
+// CHECK: tile.store %{{.*}}, %[[TOP]][%{{.*}}] {distinct} : f32
 func.func @scaled_top(%x: tensor<?xf32>, %s: f32 {tile.per_row}) -> (f32, tensor<?xf32>)
     attributes {tile.rowwise} {
   %top = tile.reduce max %x : tensor<?xf32>

@@ -2,9 +2,31 @@
 
 // CHECK-LABEL: @same_elements
 // CHECK-NOT: tile.barrier
-func.func @same_elements(%p: !tile.ptr<f32>, %at: tensor<8xi64>) {
+func.func @same_elements(%p: !tile.ptr<f32>) {
+  %at = tile.range : tensor<8xi64>
   %v = tile.load %p[%at] : tensor<8xf32>
   tile.store %v, %p[%at] : tensor<8xf32>
+  return
+}
+
+// The stride may be 0.
+// CHECK-LABEL: @unknown_stride
+// CHECK: tile.load
+// CHECK-NEXT: tile.barrier
+func.func @unknown_stride(%p: !tile.ptr<f32>, %stride: i64) {
+  %range = tile.range : tensor<8xi64>
+  %strides = tile.splat %stride : tensor<8xi64>
+  %at = arith.muli %range, %strides : tensor<8xi64>
+  %v = tile.load %p[%at] : tensor<8xf32>
+  tile.store %v, %p[%at] : tensor<8xf32>
+  return
+}
+
+// CHECK-LABEL: @promised_distinct
+// CHECK-NOT: tile.barrier
+func.func @promised_distinct(%p: !tile.ptr<f32>, %at: tensor<8xi64>) {
+  %v = tile.load %p[%at] : tensor<8xf32>
+  tile.store %v, %p[%at] {distinct} : tensor<8xf32>
   return
 }
 

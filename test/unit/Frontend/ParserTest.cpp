@@ -30,7 +30,7 @@ class Norm(torch.nn.Module):
         try: return x[:, None] @ x
         except ValueError: raise
         finally: pass
-@decorated(1)
+@tuned(1)
 @normc.jit
 def first(p: "ptr", n: int = 2 * 4, *, BLOCK: nl.constexpr = 8) -> None: pass
 if __name__ == "__main__":
