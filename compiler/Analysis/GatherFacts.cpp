@@ -77,33 +77,80 @@ void addControlFlow(func::FuncOp kernel, ArrayRef<Access> accesses,
 }
 
 bool isWeight(Value base) {
-  return getArgumentFact(base, tile::weightAttrName).has_value();
+  return getArgumentFact(base, tile::weightAttrName) == 1;
 }
 
-bool isSummed(tile::StoreOp store, Batch batch) {
-  return store.getAccumulate() ||
-         (batch == Batch::Usual && isWeight(store.getBase()));
+/// How an access counts in a batch.
+struct Traffic {
+  Access access;
+  int64_t elementBytes;
+  bool isShared, accumulates;
+};
+
+/// A gradient before it is converted for its store.
+Value findGradient(Value stored) {
+  Operation *op = stored.getDefiningOp();
+  return isa_and_present<arith::TruncFOp, arith::ExtFOp>(op) ? op->getOperand(0)
+                                                             : stored;
 }
 
-int64_t countOperations(func::FuncOp kernel, int64_t length, Batch batch) {
+std::vector<Traffic> listActualTraffic(ArrayRef<Access> accesses,
+                                       const DenseMap<Value, Origin> &origins) {
+  std::vector<Traffic> list;
+  for (const Access &access : accesses) {
+    auto store = dyn_cast<tile::StoreOp>(access.op);
+    list.push_back({access, access.elementBytes(),
+                    origins.lookup(access.offsets).isSameInAllPrograms(),
+                    store && store.getAccumulate()});
+  }
+  return list;
+}
+
+/// Nothing here may depend on which operands the call at hand broadcasts. That
+/// decides the dtype of a store, and whether two equal gradients share one.
+std::vector<Traffic> listUsualTraffic(ArrayRef<Access> accesses) {
+  const Access *model = llvm::find_if(accesses, [](const Access &access) {
+    return access.isStore && !isWeight(access.base) &&
+           !cast<tile::StoreOp>(access.op).getAccumulate();
+  });
+  std::vector<Traffic> list;
+  DenseSet<Value> gradients;
+  for (const Access &access : accesses) {
+    if (access.isStore && !gradients.insert(findGradient(access.value)).second)
+      continue;
+    bool isShared = isWeight(access.base);
+    bool followsModel = access.isStore && !isShared && model != accesses.end();
+    list.push_back({access, (followsModel ? *model : access).elementBytes(),
+                    isShared, access.isStore && isShared});
+  }
+  return list;
+}
+
+/// For each element of the longest tiles.
+int64_t countOperations(func::FuncOp kernel, int64_t length,
+                        ArrayRef<Traffic> traffic, Batch batch) {
   constexpr int64_t ofFunction = 4;
+  auto counts = [&](Value operand) {
+    return tile::lengthOf(operand) == length &&
+           isa<FloatType>(getElementTypeOrSelf(operand));
+  };
   int64_t count = 0;
+  // A sum is an addition. In the usual batch, any other narrow gradient is a
+  // rounding.
+  for (const Traffic &each : traffic)
+    count +=
+        each.access.isStore && counts(each.access.value) &&
+        (each.accumulates || (batch == Batch::Usual && each.elementBytes < 4));
   kernel.walk([&](Operation *op) {
-    Value operand = op->getNumOperands() ? op->getOperand(0) : Value();
-    if (!operand || tile::lengthOf(operand) != length ||
-        !isa<FloatType>(getElementTypeOrSelf(operand)))
+    if (!op->getNumOperands() || !counts(op->getOperand(0)) ||
+        isa<tile::StoreOp>(op) ||
+        (batch == Batch::Usual && isa<arith::TruncFOp, arith::ExtFOp>(op) &&
+         llvm::all_of(op->getUsers(), llvm::IsaPred<tile::StoreOp>)))
       return;
-    auto store = dyn_cast<tile::StoreOp>(op);
-    // A sum is an addition, and its terms are not rounded.
-    if (store)
-      count +=
-          store.getAccumulate() ||
-          (isSummed(store, batch) && !operand.getDefiningOp<arith::TruncFOp>());
-    else
-      count +=
-          isa<arith::ArithDialect>(op->getDialect()) || isa<tile::ReduceOp>(op)
-              ? 1
-              : ofFunction;
+    count +=
+        isa<arith::ArithDialect>(op->getDialect()) || isa<tile::ReduceOp>(op)
+            ? 1
+            : ofFunction;
   });
   return count;
 }
@@ -139,35 +186,37 @@ TileFacts gatherTileFacts(func::FuncOp kernel, Batch batch) {
   std::vector<Access> accesses = Access::collect(kernel);
   llvm::SetVector<Value> reduced = findReducedTiles(kernel);
   addControlFlow(kernel, accesses, origins, facts);
+  std::vector<Traffic> traffic = batch == Batch::Usual
+                                     ? listUsualTraffic(accesses)
+                                     : listActualTraffic(accesses, origins);
   facts.isStraightLine = isStraightLine(kernel.front());
-  facts.operations = countOperations(kernel, facts.length, batch);
+  if (batch == Batch::Usual) {
+    facts.isPersistent =
+        llvm::any_of(traffic, std::mem_fn(&Traffic::accumulates));
+    facts.isStraightLine = !facts.isPersistent;
+  }
+  facts.operations = countOperations(kernel, facts.length, traffic, batch);
   RunAnalysis runs(kernel);
   int64_t widestElement = 1;
-  for (const Access &access : accesses) {
+  for (const auto &[access, elementBytes, isShared, accumulates] : traffic) {
     int64_t length = tile::lengthOf(access.offsets);
     if (auto group = access.op->getAttrOfType<IntegerAttr>(tile::groupAttrName))
       length /= group.getInt();
-    bool isShared = batch == Batch::Usual
-                        ? isWeight(access.base)
-                        : origins.lookup(access.offsets).isSameInAllPrograms();
-    auto store = dyn_cast<tile::StoreOp>(access.op);
-    bool accumulates = store && isSummed(store, batch);
-    facts.isPersistent |= accumulates;
     int64_t &total = accumulates      ? facts.bytesAccumulated
                      : access.isStore ? facts.bytesWritten
                      : isShared       ? facts.bytesShared
                                       : facts.bytesRead;
     total += std::max<int64_t>(length, 1) *
-             std::max<int64_t>(access.elementBytes(), accumulates ? 4 : 1);
+             std::max<int64_t>(elementBytes, accumulates ? 4 : 1);
     if (length != facts.length || accumulates ||
         (facts.hasLoops &&
          !access.op->getParentOfType<LoopLikeOpInterface>()) ||
         !(access.isStore || reduced.empty() || reduced.contains(access.value)))
       continue;
-    widestElement = std::max(widestElement, access.elementBytes());
+    widestElement = std::max(widestElement, elementBytes);
     facts.vectorWidth =
         std::max(facts.vectorWidth, runs.alignedWidth(access, maxAccessBytes));
-    facts.bytesPerElement += access.isStore ? 0 : access.elementBytes();
+    facts.bytesPerElement += access.isStore ? 0 : elementBytes;
   }
   // Wider vectors would leave gaps between the lanes of the widest access.
   facts.vectorWidth =

@@ -156,8 +156,9 @@ FailureOr<func::FuncOp> createBackward(func::FuncOp function,
   backward.setType(b.getFunctionType(backward.getArgumentTypes(),
                                      ValueRange(returned).getTypes()));
   for (auto [result, index] : llvm::enumerate(wanted))
-    if (weights.contains(forward.getArgument(index)))
-      backward.setResultAttr(result, tile::weightAttrName, one);
+    backward.setResultAttr(
+        result, tile::weightAttrName,
+        b.getI64IntegerAttr(weights.contains(forward.getArgument(index))));
   splitSums(backward.front());
   return backward;
 }

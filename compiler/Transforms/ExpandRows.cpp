@@ -49,13 +49,15 @@ public:
       outputs.push_back(addOperand(result.get()));
     }
     findPosition();
-    SmallVector<Value> weights;
+    SmallVector<std::pair<Value, Attribute>> weights;
     for (const auto &[old, operand] : inputs)
-      if (getArgumentFact(old, tile::weightAttrName))
-        weights.push_back(operand.base);
+      weights.emplace_back(
+          operand.base,
+          function.getArgAttr(cast<BlockArgument>(old).getArgNumber(),
+                              tile::weightAttrName));
     for (auto [index, operand] : llvm::enumerate(outputs))
-      if (function.getResultAttr(index, tile::weightAttrName))
-        weights.push_back(operand.base);
+      weights.emplace_back(operand.base,
+                           function.getResultAttr(index, tile::weightAttrName));
 
     for (auto &[old, operand] : inputs)
       old.replaceAllUsesWith(load(operand, old.getType()));
@@ -77,9 +79,10 @@ public:
     function.removeResAttrsAttr();
     function.setFunctionType(b.getFunctionType(body.getArgumentTypes(), {}));
     function->removeAttr(tile::rowwiseAttrName);
-    for (Value weight : weights)
-      function.setArgAttr(cast<BlockArgument>(weight).getArgNumber(),
-                          tile::weightAttrName, b.getI64IntegerAttr(1));
+    for (auto [base, isWeight] : weights)
+      if (isWeight)
+        function.setArgAttr(cast<BlockArgument>(base).getArgNumber(),
+                            tile::weightAttrName, isWeight);
     return success();
   }
 

@@ -17,76 +17,80 @@ namespace normc {
 
 namespace {
 
-bool isReduction(Operation *op) {
-  return isa<tile::ReduceOp, tile::GroupReduceOp>(op);
+bool isRow(Value value) {
+  return tile::isTile(value) && !value.getDefiningOp<tile::SplatOp>();
 }
 
 bool isSum(Operation *op) {
-  auto kind = op->getAttrOfType<tile::ReduceKindAttr>("kind");
-  return isReduction(op) && kind.getValue() == tile::ReduceKind::Sum;
+  return isa<tile::ReduceOp, tile::GroupReduceOp>(op) &&
+         op->getAttrOfType<tile::ReduceKindAttr>("kind").getValue() ==
+             tile::ReduceKind::Sum;
 }
 
-/// The products of two rows, and what is computed from them short of an `exp`.
-DenseSet<Value> findSquares(ArrayRef<Operation *> ops) {
-  auto isRow = [](Value value) {
-    return tile::isTile(value) && !value.getDefiningOp<tile::SplatOp>();
-  };
-  DenseSet<Value> squares;
-  for (Operation *op : ops)
-    if ((isa<arith::MulFOp, math::FmaOp>(op) &&
-         llvm::all_of(op->getOperands().take_front(2), isRow)) ||
-        (!isa<math::ExpOp>(op) &&
-         llvm::any_of(op->getOperands(),
-                      [&](Value value) { return squares.contains(value); })))
-      squares.insert_range(op->getResults());
-  return squares;
-}
-
-/// The floats that are divided by, back to the nearest reductions. A power that
-/// is written with `exp` and `log` may divide too.
-DenseSet<Value> findDivisors(ArrayRef<Operation *> ops) {
-  DenseSet<Value> divisors, exponents;
-  for (Operation *op : llvm::reverse(ops)) {
-    if (op->getNumResults() != 1 || isReduction(op) ||
-        !isa<FloatType>(getElementTypeOrSelf(op->getResult(0))))
-      continue;
-    bool isExponent = exponents.contains(op->getResult(0));
-    if (isExponent || isa<math::ExpOp>(op))
+/// The values that an `exp` is computed from.
+DenseSet<Value> findExponents(ArrayRef<Operation *> ops) {
+  DenseSet<Value> exponents;
+  for (Operation *op : llvm::reverse(ops))
+    if (isa<math::ExpOp>(op) ||
+        (op->getNumResults() == 1 && exponents.contains(op->getResult(0))))
       exponents.insert_range(op->getOperands());
-    if (isa<arith::DivFOp>(op))
-      divisors.insert(op->getOperand(1));
-    if (isa<math::RsqrtOp>(op) || (isa<math::LogOp>(op) && isExponent) ||
-        divisors.contains(op->getResult(0)))
-      divisors.insert_range(op->getOperands());
-  }
-  return divisors;
+  return exponents;
 }
 
-void replaceInfinity(Value total) {
-  SmallVector<OpOperand *> uses(llvm::make_pointer_range(total.getUses()));
-  ImplicitLocOpBuilder b(total.getLoc(), total.getDefiningOp()->getNextNode());
+/// The operand whose infinity would give a zero. A power that is written with
+/// `exp` and `log` has one too.
+OpOperand *findDivisor(Operation *op, const DenseSet<Value> &exponents) {
+  if (isa<arith::DivFOp>(op))
+    return &op->getOpOperand(1);
+  if (isa<math::RsqrtOp>(op) ||
+      (isa<math::LogOp>(op) && exponents.contains(op->getResult(0))))
+    return &op->getOpOperand(0);
+  return nullptr;
+}
+
+/// Only this use changes, so a comparison still sees the infinity.
+void replaceInfinity(OpOperand &use) {
+  ImplicitLocOpBuilder b(use.getOwner()->getLoc(), use.getOwner());
+  auto splat = use.get().getDefiningOp<tile::SplatOp>();
+  Value divisor = splat ? splat->getOperand(0) : use.get();
   auto filled = [&](double number) {
     Value scalar = arith::ConstantOp::create(
-        b, b.getFloatAttr(getElementTypeOrSelf(total), number));
-    return tile::splatLike(b, b.getLoc(), scalar, total.getType());
+        b, b.getFloatAttr(getElementTypeOrSelf(divisor), number));
+    return tile::splatLike(b, b.getLoc(), scalar, divisor.getType());
   };
-  Value overflows = arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, total,
+  Value overflows = arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, divisor,
                                           filled(HUGE_VAL));
   Value exposed =
-      arith::SelectOp::create(b, overflows, filled(std::nan("")), total);
-  for (OpOperand *use : uses)
-    use->set(exposed);
+      arith::SelectOp::create(b, overflows, filled(std::nan("")), divisor);
+  use.set(splat ? tile::splatLike(b, b.getLoc(), exposed, splat.getType())
+                : exposed);
 }
 
 struct ExposeOverflow : impl::ExposeOverflowBase<ExposeOverflow> {
   void runOnOperation() override {
     SmallVector<Operation *> ops = listOps(getOperation());
-    DenseSet<Value> squares = findSquares(ops), divisors = findDivisors(ops);
-    for (Operation *op : ops)
-      if (isSum(op) && squares.contains(op->getResult(0)) &&
-          divisors.contains(op->getResult(0)) &&
-          isa<FloatType>(getElementTypeOrSelf(op->getResult(0))))
-        replaceInfinity(op->getResult(0));
+    DenseSet<Value> exponents = findExponents(ops);
+    // What is computed from a product of two rows, and from a sum of those.
+    DenseSet<Value> squares, totals;
+    for (Operation *op : ops) {
+      if (op->getNumResults() != 1 || isa<math::ExpOp>(op) ||
+          !isa<FloatType>(getElementTypeOrSelf(op->getResult(0))))
+        continue;
+      if (OpOperand *divisor = findDivisor(op, exponents);
+          divisor && totals.contains(divisor->get()))
+        replaceInfinity(*divisor);
+      auto takes = [&](const DenseSet<Value> &values) {
+        return llvm::any_of(op->getOperands(), [&](Value value) {
+          return values.contains(value);
+        });
+      };
+      if (takes(totals) || (isSum(op) && takes(squares)))
+        totals.insert(op->getResult(0));
+      if (takes(squares) ||
+          (isa<arith::MulFOp, math::FmaOp>(op) &&
+           llvm::all_of(op->getOperands().take_front(2), isRow)))
+        squares.insert(op->getResult(0));
+    }
   }
 };
 

@@ -70,6 +70,19 @@ Value findMoved(Value value) {
   return value;
 }
 
+/// Whether an address that is computed from its result may be far away. A clamp
+/// to a constant is not, nor the distance to a number from memory, as in a ring
+/// buffer. Those may count on wrapping.
+bool reachesFar(Operation *op) {
+  if (isa<arith::MinSIOp>(op) && hasBits(op->getResult(0), 32))
+    return llvm::none_of(op->getOperands(), [](Value operand) {
+      return matchPattern(findMoved(operand), m_Constant());
+    });
+  if (isa<arith::SubIOp>(op) && hasBits(op->getResult(0), 32))
+    return !findMoved(op->getOperand(0)).getDefiningOp<tile::LoadOp>();
+  return isLinear(op);
+}
+
 /// A larger one is more likely a seed than an offset.
 bool isSmallConstant(Value value) {
   APInt number;
@@ -134,7 +147,7 @@ private:
 
   void findPositions() {
     auto follows = [](Operation *op) {
-      return isLinear(op) || isa<arith::ExtSIOp>(op) || isExactCopy(op);
+      return reachesFar(op) || isa<arith::ExtSIOp>(op) || isExactCopy(op);
     };
     addSources(positions, follows);
     // In `at < rows * columns`, the limit must reach as far as the position.
@@ -198,7 +211,7 @@ private:
       return;
     }
     auto hasTwin = [&](Value value) { return twins.contains(value); };
-    bool isPosition = isLinear(op) && positions.contains(result);
+    bool isPosition = reachesFar(op) && positions.contains(result);
     bool counts = slice.contains(result);
     if (llvm::none_of(op->getOperands(), hasTwin) &&
         !(hasBits(result, 32) &&

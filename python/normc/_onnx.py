@@ -44,8 +44,12 @@ def _widen(x: torch.Tensor, *others: torch.Tensor | None) -> torch.Tensor:
 def _scale_for(v: torch.Tensor, weight: torch.Tensor | None, zero_centered: bool) -> torch.Tensor:
     if weight is None:
         return torch.ones(_width_of(v), dtype=v.dtype, device=v.device)
-    # With an int here, the exporter fails in its pass that promotes types.
-    return 1.0 + weight.to(v.dtype) if zero_centered else weight.to(v.dtype)
+    # With a number here, the exporter fails in its pass that promotes types.
+    return (
+        torch.ones(1, dtype=v.dtype, device=v.device) + weight.to(v.dtype)
+        if zero_centered
+        else weight.to(v.dtype)
+    )
 
 
 def _width_of(v: torch.Tensor) -> int:

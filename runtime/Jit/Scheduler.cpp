@@ -281,20 +281,30 @@ ScheduleChoice pickSchedule(const TileFacts &facts, const TargetInfo &target,
 ScheduleChoice pickForAnyBatch(const TileFacts &facts, const TileFacts &usual,
                                const TargetInfo &target, const Schedule &pinned,
                                int64_t numWarpsHint) {
-  if (target.kind == TargetInfo::Host || !usual.bytesAccumulated ||
-      !usual.reductions || (!facts.isPersistent && pinned != Schedule()))
-    return pickSchedule(facts, target, pinned, numWarpsHint);
-  ScheduleChoice batch = pickSchedule(usual, target, pinned, numWarpsHint);
-  if (facts.isPersistent)
+  ScheduleChoice own = pickSchedule(facts, target, pinned, numWarpsHint);
+  Schedule butMargin = pinned;
+  butMargin.margin = 0;
+  if (target.kind == TargetInfo::Host || !usual.reductions ||
+      butMargin != Schedule())
+    return own;
+  TileFacts common = usual;
+  common.isPersistent |= pinned.margin > 0;
+  ScheduleChoice batch = pickSchedule(common, target, pinned, numWarpsHint);
+  auto orderOf = [](const Schedule &s) {
+    return Schedule{.blockSize = s.blockSize,
+                    .threadsPerRow = s.threadsPerRow,
+                    .vectorWidth = s.vectorWidth,
+                    .margin = s.margin,
+                    .blocksPerRow = s.countBlocksPerRow()};
+  };
+  Schedule order = orderOf(batch.schedule);
+  if (order == orderOf(own.schedule))
+    return own;
+  if (facts.isPersistent && usual.bytesAccumulated >= facts.bytesAccumulated)
     return batch;
-  const Schedule &s = batch.schedule;
-  Schedule order{.blockSize = s.blockSize,
-                 .threadsPerRow = s.threadsPerRow,
-                 .vectorWidth = s.vectorWidth,
-                 .blocksPerRow = s.blocksPerRow};
   ScheduleChoice choice = pickSchedule(facts, target, order, numWarpsHint);
   choice.reasons.front() = "a row is summed in the order that it has in a "
-                           "batch with weights' gradients to sum";
+                           "batch in which only the weights are shared";
   return choice;
 }
 

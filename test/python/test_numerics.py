@@ -123,6 +123,23 @@ def test_a_mean_is_refined_in_any_spelling_but_another_multiple_of_the_sum_is_no
     assert_right(centred_by_count(x, 1500)[0], -x.double(), magnitude=3 * x.double())
 
 
+@normc.rowwise
+def centred_in_part(x, n):
+    kept = nl.arange(0, x.shape[-1]) < n
+    mask = kept.to(x.dtype)
+    padded, masked = nl.sum(nl.where(kept, x, 0.0)) / n, nl.sum(mask * x) / nl.sum(mask)
+    return x - padded, x - masked, -nl.mean(x) + x, nl.sum(x / x.shape[-1]) - x
+
+
+def test_a_masked_or_negated_mean_is_refined_too(backend):
+    x = torch.full((2, 3000), 1234.567, device=backend.device)
+    assert not any(result.any() for result in centred_in_part(x, 2777))
+    x = random(2, 3000, device=backend.device) + 5
+    means = [x[:, :n].double().mean(-1, keepdim=True) for n in (2777, 2777, 3000, 3000)]
+    for actual, mean, sign in zip(centred_in_part(x, 2777), means, [1, 1, 1, -1], strict=True):
+        assert_right(actual, sign * (x - mean), magnitude=x + mean)
+
+
 @pytest.mark.parametrize("width", [768, 5000])
 def test_a_large_mean_costs_only_its_own_rounding(backend, width):
     x = random(16, width, device=backend.device) + 1000
@@ -163,6 +180,11 @@ def by_logarithm(x):
 
 
 @normc.rowwise
+def clipped(x):
+    return nl.where(length(x) > 1, x / length(x), x)
+
+
+@normc.rowwise
 def length(x):
     return nl.sqrt(nl.sum(x * x))
 
@@ -173,7 +195,7 @@ def test_squares_that_overflow_give_nan_and_not_zeros(backend, dtype):
     x[0] *= 1e200 if dtype == torch.float64 else 1e30
     weight = x.new_ones(8)
     norms = [unit_length, unit_groups, ops.rms_norm, ops.l2_norm, *layer_norms(8, x)]
-    norms += [root_of_reciprocal, by_logarithm]
+    norms += [root_of_reciprocal, by_logarithm, clipped]
     norms += [lambda x: ops.add_rms_norm(x, x, weight)[0], lambda x: ops.gemma_rmsnorm(x, weight)]
     for norm in norms:
         assert norm(x).isnan().tolist() == [[True] * 8, [False] * 8]
@@ -229,6 +251,16 @@ def norm_then_skip(x, skip, weight):
     return plain_rms_norm(x, weight) + skip
 
 
+@normc.rowwise
+def bias_then_norm(x, bias, weight):
+    return plain_rms_norm(x + bias, weight)
+
+
+@normc.rowwise
+def scale_then_norm(x, scale):
+    return plain_layer_norm(x * nl.exp(scale))
+
+
 # Each with the kinds of its operands: rows, a weight, a row for each sample, and one for each head.
 BATCHED = {
     "rms": (ops.rms_norm, "rw"),
@@ -238,6 +270,8 @@ BATCHED = {
     "gated": (lambda *operands: ops.rms_norm_gated(*operands, None), "rrw"),
     "adaptive": (ops.adaptive_layer_norm, "rss"),
     "heads": (plain_rms_norm, "rh"),
+    "early bias": (bias_then_norm, "rww"),
+    "early scale": (scale_then_norm, "rw"),
     "skip": (norm_then_skip, "rrw"),
 }
 

@@ -159,6 +159,14 @@ def test_every_dtype_agrees_and_takes_the_norms_that_the_opset_has(dynamo, opset
 
 
 @both_exporters
+def test_a_float64_parameter_may_be_zero_centred(through_onnx, dynamo):
+    x = random(3, 8, dtype=torch.float64)
+    module = nn.LayerNorm(8, eps=0.25, dtype=x.dtype, zero_centered_gamma=True).eval()
+    (y,) = through_onnx(module, x[:2], x, dynamo)
+    assert_rows_right(y, formula(x, centre=True, eps=0.25))
+
+
+@both_exporters
 @pytest.mark.parametrize("eps", [1e-8, 1e-12, 1e-20])
 def test_an_rms_norm_keeps_a_tiny_eps(through_onnx, dynamo, eps):
     x = random(3, 8) * torch.tensor([[1], [0], [eps**0.5]])

@@ -112,6 +112,22 @@ def test_a_sum_with_a_seed_wraps_on_its_way_to_an_address_or_a_branch(backend):
 
 
 @normc.jit
+def looked_up(table, keys, out, first):
+    i = nl.arange(0, 4)
+    key = nl.load(keys + i)
+    age = key - first
+    nl.store(out + i, nl.load(table + age, mask=(age >= 0) & (age < 8), other=-1))
+    nl.store(out + 4 + i, nl.load(table + nl.minimum(nl.maximum(key * 6, 0), 7)))
+
+
+def test_a_ring_buffers_distance_and_a_clamped_hash_wrap(backend):
+    table, keys = torch.arange(8, device=backend.device), [wrapped(2**31 - 2 + i) for i in range(4)]
+    out = table.new_full((2, 4), -9)
+    looked_up[(1,)](table, table.new_tensor(keys, dtype=torch.int32), out, keys[0])
+    assert out.tolist() == [[0, 1, 2, 3], [min(max(wrapped(6 * k), 0), 7) for k in keys]]
+
+
+@normc.jit
 def far_neighbours(x, out, back, first, n, rows, BLOCK: nl.constexpr):
     pid, i = nl.program_id(0) + first, nl.arange(0, BLOCK)
     nl.store(out + i, nl.load(x + (((pid * BLOCK + i) ^ 1) - back)))
