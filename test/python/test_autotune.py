@@ -168,7 +168,7 @@ TRITON_SCRIPT = """
 
 
 def test_from_triton_takes_the_wrappers_and_a_second_process_compiles_nothing():
-    pytest.importorskip("triton")
+    pytest.importorskip("triton", "3.3", "before that, its autotune needs a GPU")
     assert run_python(TRITON_SCRIPT) == "2"
     assert run_python(TRITON_SCRIPT) == "0"
 

@@ -57,7 +57,7 @@ def configs(kind, **options):
 
 
 def through_triton(**options):
-    triton = pytest.importorskip("triton")
+    triton = pytest.importorskip("triton", "3.3", "before that, its autotune needs a GPU")
     import triton.language as tl
 
     @triton.autotune(configs(triton.Config, **options), [])
