@@ -13,7 +13,6 @@ nanobind_add_module(normc-python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN normc
   native/Errors.cpp
   native/Imports.cpp
   native/Kernel.cpp
-  native/Launch.cpp
   native/Module.cpp
   native/Norm.cpp
   native/Operators.cpp

@@ -4,6 +4,7 @@ add_library(normc-launch STATIC
   Artifact/Index.cpp
   Artifact/Loading.cpp
   Artifact/Matching.cpp
+  Artifact/Migration.cpp
   Artifact/StoredKernel.cpp
   Devices/Buffer.cpp
   Devices/Cuda.cpp
@@ -20,19 +21,22 @@ add_library(normc-launch STATIC
   Devices/Simulator.cpp
   Devices/Staging.cpp
   Devices/Warnings.cpp
+  Launch/BoundArguments.cpp
   Launch/BoundCall.cpp
+  Launch/Broadcast.cpp
   Launch/Derivative.cpp
   Launch/ForkGuard.cpp
   Launch/Kernel.cpp
   Launch/Overlap.cpp
-  Launch/PersistentLaunch.cpp
+  Launch/Partials.cpp
   Launch/Place.cpp
   Launch/PointerBinding.cpp
+  Launch/Program.cpp
   Launch/RowBinding.cpp
-  Launch/RowCall.cpp
-  Launch/RowSums.cpp
   Launch/Scratch.cpp
   Launch/SharedCode.cpp
+  Launch/Signature.cpp
+  Launch/Tape.cpp
   Launch/View.cpp)
 target_link_libraries(normc-launch PUBLIC normc-support Boost::context
                       Threads::Threads ${CMAKE_DL_LIBS})
@@ -51,7 +55,6 @@ add_library(normc-jit STATIC
   Jit/Digest.cpp
   Jit/DiskCache.cpp
   Jit/Files.cpp
-  Jit/Finisher.cpp
   Jit/HostLinker.cpp
   Jit/Inspect.cpp
   Jit/Interruptible.cpp
@@ -61,6 +64,7 @@ add_library(normc-jit STATIC
   Jit/RowThreads.cpp
   Jit/Scheduler.cpp
   Jit/Targets.cpp
+  Jit/Steps.cpp
   Jit/Trial.cpp
   Jit/Tuner.cpp
   Jit/TuningTable.cpp
@@ -86,7 +90,7 @@ target_sources(normc-jit PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/Library.cpp")
 
 # The part of the C API that both libraries have.
 add_library(normc-api OBJECT Api/Artifacts.cpp Api/Derivatives.cpp Api/Errors.cpp
-            Api/Kernels.cpp)
+            Api/Kernels.cpp Api/Tapes.cpp)
 target_compile_definitions(normc-api PUBLIC NORMC_VERSION="${PROJECT_VERSION}")
 target_link_libraries(normc-api PUBLIC normc-launch)
 

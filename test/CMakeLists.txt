@@ -7,7 +7,7 @@ add_executable(normc-unit-tests
   unit/Jit/DiskCacheTest.cpp
   unit/Jit/SchedulerTest.cpp
   unit/Launch/OverlapTest.cpp
-  unit/Launch/RowCallTest.cpp)
+  unit/Launch/SignatureTest.cpp)
 target_link_libraries(normc-unit-tests PRIVATE normc-jit GTest::gmock_main)
 add_test(NAME unit COMMAND normc-unit-tests)
 

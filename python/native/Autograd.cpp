@@ -57,22 +57,26 @@ nb::object launchRecorded(const Definition &definition, const normc_call &call,
                        definition.getName());
   // Two places stay free for what `record` takes before the tracked tensors.
   std::pmr::vector<PyObject *> operands(2, &memory);
-  std::pmr::vector<std::optional<DLDataType>> wanted(call.arg_count, &memory);
+  std::pmr::vector<uint8_t> wanted(call.arg_count, &memory);
   auto input = inputs.begin();
   for (size_t i = 0; i < call.arg_count; ++i) {
     if (!holdsTensor(call.args[i]))
       continue;
     if (requiresGrad(*input)) {
-      wanted[i] = input->getView().dtype;
+      wanted[i] = 1;
       operands.push_back(input->getObject().ptr());
     }
     ++input;
   }
-  Backward backward(definition, call, inputs, wanted,
+  Results results({}, {}, inputs, isObserved, memory);
+  normc_tape *tape = nullptr;
+  launchAllocating(call, results, [&](const normc_call *whole) {
+    return normc_tape_record(definition.getKernel(), whole, wanted.data(),
+                             &tape);
+  });
+  Backward backward(tape, definition, call, inputs,
                     std::move(backwardSchedule));
   const normc_derivative *derivative = backward.getDerivative();
-  Results results({}, {}, inputs, isObserved, memory);
-  launchAllocating(derivative, call, results);
   issueWarnings();
 
   nb::tuple launched = describeLaunch(backward, inputs, results.getAllocated());
@@ -81,7 +85,7 @@ nb::object launchRecorded(const Definition &definition, const normc_call &call,
   operands[1] = launched.ptr();
   nb::object recorded = own(PyObject_Vectorcall(
       getTorch().record.ptr(), operands.data(), operands.size(), nullptr));
-  return own(normc_derivative_get_parts(derivative).in_tuple
+  return own(normc_derivative_returns_tuple(derivative)
                  ? PyTuple_GetSlice(recorded.ptr(), 0,
                                     normc_derivative_result_count(derivative))
                  : PySequence_GetItem(recorded.ptr(), 0));

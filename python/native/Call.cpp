@@ -229,10 +229,10 @@ nb::object Call::launchUnrecorded(const normc_derivative *derivative) {
   Results results(out, getOutputs(), getInputs(), isObserved, memory);
   call.results = results.getGivenViews().data();
   call.result_count = results.getGivenViews().size();
-  if (derivative)
-    launchAllocating(derivative, call, results);
-  else
-    launchAllocating(definition->getKernel(), call, results);
+  launchAllocating(call, results, [&](const normc_call *whole) {
+    return derivative ? normc_launch_forward(derivative, whole)
+                      : normc_launch(definition->getKernel(), whole);
+  });
 
   std::ranges::for_each(getOutputs(), markWritten);
   issueWarnings();

@@ -32,33 +32,32 @@ static size_t findFloatingTensor(const Call &call, nb::handle parameter) {
   return index;
 }
 
-/// Null if no parameter's gradient is wanted.
-static const normc_derivative *findDerivative(const Call &call,
-                                              const nb::tuple &wanted) {
-  if (wanted.empty())
-    return nullptr;
-  std::vector<uint8_t> flags(call.getValues().size());
+/// One for each argument, or none if no parameter's gradient is wanted.
+template <typename Parameters>
+static std::vector<uint8_t> flagWanted(const Call &call,
+                                       const Parameters &wanted) {
+  std::vector<uint8_t> flags(nb::len(wanted) ? call.getValues().size() : 0);
   for (nb::handle parameter : wanted)
     flags[findFloatingTensor(call, parameter)] = 1;
-  const normc_derivative *derivative = nullptr;
-  check(normc_differentiate(call.getDefinition().getKernel(), &call.getCall(),
-                            flags.data(), &derivative));
-  return derivative;
+  return flags;
 }
 
 namespace {
+/// A callback must not throw, so it makes no Python object.
 struct Description {
-  struct Result {
-    int64_t lastExtent;
-    DLDataType dtype;
-  };
-  std::vector<Result> results;
+  std::vector<std::pair<std::vector<int64_t>, DLDataType>> results;
+  std::vector<std::pair<int64_t, int64_t>> equalities;
   bool inTuple = false;
 
   static void add(void *context, const normc_result *result) {
     auto &self = *static_cast<Description *>(context);
-    self.results.push_back({result->shape[result->ndim - 1], result->dtype});
+    self.results.emplace_back(
+        std::vector(result->shape, result->shape + result->ndim),
+        result->dtype);
     self.inTuple = result->in_tuple != 0;
+  }
+  static void equate(void *context, int64_t first, int64_t second) {
+    static_cast<Description *>(context)->equalities.emplace_back(first, second);
   }
 };
 } // namespace
@@ -76,26 +75,34 @@ static nb::tuple describe(nb::handle kernel, const nb::tuple &values,
                          "%U() would not see; pass it as an argument",
                          input.getName(), definition.getName());
   Description description;
-  check(normc_describe_results(definition.getKernel(),
-                               findDerivative(call, wanted), &call.getCall(),
-                               Description::add, &description));
-  nb::list results;
-  for (auto [lastExtent, type] : description.results) {
-    std::optional<DType> dtype = fromDLPack(type);
-    if (!dtype)
-      throw std::logic_error("a result has an unknown dtype");
-    std::string_view name = nameOf(*dtype);
-    results.append(
-        nb::make_tuple(lastExtent, nb::str(name.data(), name.size())));
+  normc_describer describer{Description::add, Description::equate,
+                            &description};
+  std::vector<uint8_t> flags = flagWanted(call, wanted);
+  check(normc_describe_results(definition.getKernel(), &call.getCall(),
+                               flags.empty() ? nullptr : flags.data(),
+                               &describer));
+  nb::list results, equalities;
+  for (const auto &[extents, type] : description.results) {
+    nb::list shape;
+    for (int64_t extent : extents)
+      shape.append(extent);
+    std::string_view name = nameOf(fromDLPack(type).value_or(DType()));
+    results.append(nb::make_tuple(shape, nb::str(name.data(), name.size())));
   }
-  return nb::make_tuple(results, description.inTuple);
+  for (auto [first, second] : description.equalities)
+    equalities.append(nb::make_tuple(first, second));
+  return nb::make_tuple(results, description.inTuple, equalities);
 }
 
 static nb::object launch(nb::handle kernel, const nb::tuple &values,
                          const nb::tuple &keywords, const nb::tuple &wanted) {
   Call call(getDefinition(kernel), toArguments(values, keywords));
   refuseTangents(call.getDefinition().getName(), call.getInputs());
-  return call.launchUnrecorded(findDerivative(call, wanted));
+  const normc_derivative *derivative = nullptr;
+  if (!wanted.empty())
+    check(normc_differentiate(call.getDefinition().getKernel(), &call.getCall(),
+                              flagWanted(call, wanted).data(), &derivative));
+  return call.launchUnrecorded(derivative);
 }
 
 static nb::tuple prepareBackward(nb::handle kernel, const nb::tuple &values,
@@ -103,16 +110,19 @@ static nb::tuple prepareBackward(nb::handle kernel, const nb::tuple &values,
                                  const nb::dict &dtypes,
                                  const nb::tuple &results) {
   Call call(getDefinition(kernel), toArguments(values, keywords));
-  std::vector<std::optional<DLDataType>> wanted(call.getValues().size());
+  if (dtypes.empty())
+    raiseArgumentError("a backward needs a gradient to go out");
+  normc_tape *tape = nullptr;
+  check(normc_tape_describe(call.getDefinition().getKernel(), &call.getCall(),
+                            flagWanted(call, dtypes.keys()).data(), &tape));
+  Backward backward(tape, call.getDefinition(), call.getCall(),
+                    call.getInputs(), call.getBackwardSchedule());
   for (auto [parameter, object] : dtypes) {
-    size_t index = findFloatingTensor(call, parameter);
     std::optional<DType> dtype = convertDType(object);
     if (!dtype)
       raiseArgumentError("a gradient cannot have the dtype %R", object.ptr());
-    wanted[index] = toDLPack(*dtype);
+    backward.setDType(findFloatingTensor(call, parameter), toDLPack(*dtype));
   }
-  Backward backward(call.getDefinition(), call.getCall(), call.getInputs(),
-                    wanted, call.getBackwardSchedule());
   nb::tuple saved = backward.selectSaved(call.getInputs(), results);
   return nb::make_tuple(std::move(backward), saved);
 }

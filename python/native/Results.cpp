@@ -127,7 +127,9 @@ nb::object Results::create(const normc_result &result) const {
                      "inputs; pass them with out=");
 }
 
-const DLTensor &Results::allocate(const normc_result &result) {
+const DLTensor &Results::allocate(normc_result result) {
+  if (!dtypes.empty())
+    result.dtype = dtypes[result.index];
   inTuple = result.in_tuple != 0;
   objects.resize(result.count);
   // The views of earlier results must not move.
@@ -136,6 +138,15 @@ const DLTensor &Results::allocate(const normc_result &result) {
   tensor.open();
   objects[result.index] = tensor.getObject();
   return tensor.getView();
+}
+
+void *Results::allocateScratch(DLDevice device, size_t bytes) {
+  auto length = static_cast<int64_t>(bytes);
+  Tensor &tensor = scratch.emplace(Tensor::from(
+      create({0, 1, 0, device, {kDLUInt, 8, 1}, 1, &length}), "scratch"));
+  tensor.open();
+  return static_cast<char *>(tensor.getView().data) +
+         tensor.getView().byte_offset;
 }
 
 nb::object Results::pack() const {

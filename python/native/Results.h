@@ -7,6 +7,7 @@
 #include "python/native/Tensor.h"
 
 #include <memory_resource>
+#include <optional>
 #include <vector>
 
 namespace normc::python {
@@ -23,7 +24,14 @@ public:
   std::span<const DLTensor *const> getGivenViews() const { return views; }
 
   /// Makes a contiguous tensor, whose view lives as long as this object.
-  const DLTensor &allocate(const normc_result &result);
+  const DLTensor &allocate(normc_result result);
+
+  /// PyTorch reuses freed memory in stream order, so it may go with this
+  /// object.
+  void *allocateScratch(DLDevice device, size_t bytes);
+
+  /// If not empty, each result's dtype in place of the one that is asked for.
+  std::span<const DLDataType> dtypes;
 
   /// In the order of their allocation.
   std::span<const Tensor> getAllocated() const { return allocated; }
@@ -40,6 +48,7 @@ private:
   std::pmr::vector<nb::handle> objects;
   std::pmr::vector<const DLTensor *> views;
   std::pmr::vector<Tensor> allocated;
+  std::optional<Tensor> scratch;
 };
 
 } // namespace normc::python

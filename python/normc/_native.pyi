@@ -49,10 +49,10 @@ class Backward:
 
 def describe(
     kernel: Kernel, values: tuple[Any, ...], keywords: tuple[str, ...], wanted: tuple[int, ...], /
-) -> tuple[list[tuple[int, str]], bool]:
-    """Returns the last extent and dtype of each result of `launch`, and whether they are a tuple.
+) -> tuple[list[tuple[list[int], str]], bool, list[tuple[int, int]]]:
+    """Returns each result's shape and dtype, whether they are a tuple, and what must be equal.
 
-    Each tensor must be an `_interop.StandIn`.
+    Each tensor must be a `StandIn`. A negative leading extent is a symbol, for any number but 1.
     """
 
 def launch(

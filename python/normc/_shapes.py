@@ -1,7 +1,7 @@
 """Works out a call's results and what its backward keeps, from tensors that have no values.
 
-The library gives each result's dtype and last extent, so a graph is specialised on the width, as
-the compiled code is. The other axes only broadcast, and stay symbolic.
+The library does that as for a launch. A graph is specialised on the width, as the compiled code
+is. The other extents go to the library as symbols, and so stay symbolic.
 """
 
 from collections.abc import Sequence
@@ -34,19 +34,29 @@ def describe(call: Packed, wanted: Sequence[int] = ()) -> tuple[list[Result], bo
 
     If the gradients of some tensors are `wanted`, the results include those saved for that.
     """
-    template, leading = unpack(call.key, call.arguments), _broadcast(call)
+    template, (values, symbols) = unpack(call.key, call.arguments), _stand_in_for(call)
     parameters = tuple(template.parameters[i] for i in wanted)
-    results, in_tuple = _native.describe(
-        template.kernel, _stand_in_for(call, leading), template.keywords, parameters
+    results, in_tuple, equal = _native.describe(
+        template.kernel, values, template.keywords, parameters
     )
+
+    def read(extent: int) -> Any:
+        return extent if extent >= 0 else symbols[~extent]
+
+    for first, second in equal:
+        try:
+            torch._check(read(first) == read(second))  # type: ignore[no-untyped-call]
+        except RuntimeError:
+            shapes = [f"{name_tensor(call, i)} {list(t.shape)}" for i, t in enumerate(call.tensors)]
+            raise ArgumentError(f"an operand does not broadcast: {', '.join(shapes)}") from None
     return [
-        Result((*leading, last), _torch.dtype_named(dtype)) for last, dtype in results
+        Result(tuple(map(read, shape)), _torch.dtype_named(dtype)) for shape, dtype in results
     ], in_tuple
 
 
 def find_kept(call: Packed, wanted: Sequence[int], result_count: int) -> Kept:
     template = unpack(call.key, call.arguments)
-    values = _stand_in_for(call, _broadcast(call))
+    values, _ = _stand_in_for(call)
     dtypes = {template.parameters[i]: call.tensors[i].dtype for i in wanted}
     backward, saved = _native.prepare_backward(
         template.kernel, values, template.keywords, dtypes, tuple(range(result_count))
@@ -100,39 +110,31 @@ def name_tensor(call: Packed, index: int) -> str:
     return repr(names[parameter]) if 0 <= parameter < len(names) else "an argument"
 
 
-def _broadcast(call: Packed) -> tuple[Any, ...]:
-    """Returns the leading axes of every result."""
-    leading: Sequence[Any] = ()
+def _stand_in_for(call: Packed) -> tuple[tuple[Any, ...], list[Any]]:
+    """Returns the call's values with nothing symbolic left, and what -1, -2 and so on stand for."""
+    # Importing this takes a second, which `import torch` should not have to pay.
+    from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+    symbols: list[Any] = []
+
+    def write(extent: Any) -> int:
+        if isinstance(extent, int):
+            return extent
+        # Only a symbol that is 1 in the example gets a guard.
+        if statically_known_true(extent == 1) or (extent.node.hint == 1 and extent == 1):
+            return 1
+        symbols.append(extent)
+        return -len(symbols)
+
+    def stand_in(tensor: torch.Tensor) -> StandIn:
+        return StandIn((*map(write, tensor.shape[:-1]), *map(int, tensor.shape[-1:])), tensor.dtype)
+
     for i, tensor in enumerate(call.tensors):
         if tensor.device != call.tensors[0].device:
             raise ArgumentError(
                 f"{name_tensor(call, i)} is on {tensor.device}, but {name_tensor(call, 0)} is on "
                 f"{call.tensors[0].device}"
             )
-        try:
-            leading = torch.broadcast_shapes(leading, tensor.shape[:-1])  # type: ignore[no-untyped-call]
-        except (RuntimeError, ValueError):
-            raise ArgumentError(
-                f"{name_tensor(call, i)} of shape {tuple(tensor.shape)} does not broadcast with "
-                f"rows of the shape {tuple(leading)}"
-            ) from None
-    return tuple(leading)
-
-
-def _stand_in_for(call: Packed, leading: Sequence[Any]) -> tuple[Any, ...]:
-    """Returns the call's values, with nothing symbolic left in them."""
-    # Importing this takes a second, which `import torch` should not have to pay.
-    from torch.fx.experimental.symbolic_shapes import statically_known_true
-
-    # Whether an axis is broadcast matters, but not its extent.
-    extents = [extent if isinstance(extent, int) else 2 for extent in leading]
-
-    def stand_in(tensor: torch.Tensor) -> StandIn:
-        own = tensor.shape[:-1]
-        pairs = zip(own, extents[len(extents) - len(own) :], strict=True)
-        shape = [1 if statically_known_true(extent == 1) else full for extent, full in pairs]
-        return StandIn((*shape, *map(int, tensor.shape[-1:])), tensor.dtype)
-
     template = unpack(call.key, call.arguments)
     known = {-1, *_native.constexprs(template.kernel)}
     integers = [
@@ -141,4 +143,5 @@ def _stand_in_for(call: Packed, leading: Sequence[Any]) -> tuple[Any, ...]:
             call.integers, template.parameters[len(call.tensors) :], strict=False
         )
     ]
-    return template.fill([*map(stand_in, call.tensors)], integers, [*map(float, call.reals)])
+    tensors = [*map(stand_in, call.tensors)]
+    return template.fill(tensors, integers, [*map(float, call.reals)]), symbols

@@ -7,16 +7,16 @@
 #include "runtime/Jit/BackwardExample.h"
 #include "runtime/Jit/Digest.h"
 #include "runtime/Jit/Ptxas.h"
+#include "runtime/Jit/Steps.h"
 #include "runtime/Jit/Targets.h"
 #include "runtime/Jit/Unwrap.h"
-#include "runtime/Jit/Variants.h"
 
 #include <thread>
 
 namespace normc {
 namespace {
 
-constexpr auto inspect = BoundCall::Purpose::Inspect;
+constexpr auto inspect = Purpose::Inspect;
 
 /// The CPU's code must run on other processors than this one.
 std::vector<std::string> expandTarget(const char *target) {
@@ -70,7 +70,7 @@ StoredFunction &ArtifactBuilder::findFunction(Kernel &kernel,
                                               const std::string &name) {
   const auto *jitted = dynamic_cast<JitKernel *>(&kernel);
   if (!jitted)
-    refuseArgument(kernel.signature.name +
+    refuseArgument(kernel.declaration.name +
                    " comes from an artifact, so it has no source to compile");
   frontend::SourceLoc loc = jitted->source.function->loc;
   std::string source =
@@ -78,25 +78,25 @@ StoredFunction &ArtifactBuilder::findFunction(Kernel &kernel,
   if (origins.try_emplace(name, source).first->second.source != source)
     refuseArgument("two different kernels are named '" + name +
                    "'; give one another name");
-  Signature signature = kernel.signature;
-  signature.text.replace(0, signature.name.size(), name);
-  signature.name = name;
+  Declaration declaration = kernel.declaration;
+  declaration.text.replace(0, declaration.name.size(), name);
+  declaration.name = name;
   for (StoredFunction &known : file.functions)
-    if (known.signature.name == name)
+    if (known.declaration.name == name)
       return known;
   std::vector<Constant> defaults;
-  for (auto [i, parameter] : llvm::enumerate(signature.parameters))
+  for (auto [i, parameter] : llvm::enumerate(declaration.parameters))
     defaults.push_back(parameter.hasDefault ? kernel.getDefault(i)
                                             : Constant());
-  return file.functions.emplace_back(signature, defaults);
+  return file.functions.emplace_back(declaration, defaults);
 }
 
 /// A call that leaves such a number out gets the default, not the signature's.
 void ArtifactBuilder::warnOfLostValues(const StoredFunction &function,
                                        const normc_call &call) {
-  const Signature &signature = function.signature;
+  const Declaration &declaration = function.declaration;
   for (auto [parameter, fallback, argument] :
-       llvm::zip(signature.parameters, function.defaults,
+       llvm::zip(declaration.parameters, function.defaults,
                  llvm::ArrayRef(call.args, call.arg_count))) {
     bool isNumber =
         argument.kind == NORMC_VALUE_INT || argument.kind == NORMC_VALUE_FLOAT;
@@ -104,9 +104,9 @@ void ArtifactBuilder::warnOfLostValues(const StoredFunction &function,
       continue;
     std::string given = toString(toConstant(argument, parameter.name));
     if (given != toString(fallback) &&
-        origins.at(signature.name).warned.insert(parameter.name).second)
+        origins.at(declaration.name).warned.insert(parameter.name).second)
       warn(parameter.name + "=" + given + " only makes '" + parameter.name +
-           "' of " + signature.name +
+           "' of " + declaration.name +
            (argument.kind == NORMC_VALUE_INT ? " an integer" : " a float") +
            "; pass its value in each call, as its default stays " +
            toString(fallback));
@@ -136,21 +136,18 @@ void ArtifactBuilder::addCall(StoredFunction &function,
   if (!trial.empty())
     findInstance(instances, kernel, trial);
   auto picked = llvm::find_if(trial, std::mem_fn(&ArgumentType::isTrial));
-  origins.at(function.signature.name)
+  origins.at(function.declaration.name)
       .picks.insert(picked == trial.end() ? -1 : picked - trial.begin());
   addVariant(instances, bound);
   if (bound.forgoPeeling())
     addVariant(instances, bound);
-  bound.visitFinisher([&](const BoundCall &finisher) {
-    addVariant(function.finishers, finisher);
-  });
 }
 
 void ArtifactBuilder::addBackward(StoredFunction &function, Kernel &kernel,
                                   const normc_call &call,
                                   const uint8_t *wanted) {
   const Derivative &derivative =
-      Derivative::find(kernel, call, wanted, inspect);
+      Derivative::find({kernel, call, inspect}, wanted);
   auto stored =
       llvm::find_if(function.derivatives, [&](const StoredDerivative &known) {
         return areSameTypes(known.facts.types, derivative.types) &&
@@ -160,7 +157,7 @@ void ArtifactBuilder::addBackward(StoredFunction &function, Kernel &kernel,
     stored = function.derivatives.insert(stored, {derivative});
   else if (stored->facts.savesParameter != derivative.savesParameter ||
            stored->facts.savesResult != derivative.savesResult)
-    refuseArgument("two signatures of '" + function.signature.name +
+    refuseArgument("two signatures of '" + function.declaration.name +
                    "' need different backward passes; give one another name");
 
   // A forward works in place too, unless the backward reads what it would
@@ -194,71 +191,74 @@ void ArtifactBuilder::addVariant(StoredInstances &instances,
   const std::string &target = request.place->name;
   Schedule pinned = Schedule::parse(request.schedule);
   for (const StoredVariant &known : instance.variants)
-    if (known.artifact.plan.target == target && known.pinned == pinned &&
+    if (known.getPlan().target == target && known.pinned == pinned &&
         serves(known, request) &&
-        std::ranges::equal(known.artifact.plan.parameters, request.assumptions))
+        std::ranges::equal(known.getPlan().parameters, request.assumptions))
       return;
 
+  Program<KernelRequest> steps = listSteps(call, source.getRequest(call));
+  // Until it is compiled, it has only what tells it from other variants.
   StoredVariant &variant = instance.variants.emplace_back(
-      request.rank, request.length, request.looped,
-      std::vector(request.summed.begin(), request.summed.end()), pinned,
-      request.fusesProducts);
-  variant.artifact.plan.target = target;
-  variant.artifact.plan.parameters.assign(request.assumptions.begin(),
-                                          request.assumptions.end());
+      request.length, pinned, request.fusesProducts,
+      steps.map([&](const KernelRequest &step) {
+        return StoredCode{{{.target = target, .parameters = step.assumptions}}};
+      }));
   jobs.push_back(
-      {source.typed, request.place,
-       std::string(source.getRequest(call).schedule),
-       call.getSignature().name +
+      {std::move(steps),
+       call.getDeclaration().name +
            (request.length ? ", width " + std::to_string(request.length) : "") +
            ", " + target,
-       &variant, request.period, &instance});
+       &variant, &instance});
 }
 
 void ArtifactBuilder::requireUniformPicks() const {
   for (const StoredFunction &function : file.functions) {
-    const Signature &signature = function.signature;
-    if (const auto &picks = origins.at(signature.name).picks; picks.size() > 1)
+    const Declaration &declaration = function.declaration;
+    if (const auto &picks = origins.at(declaration.name).picks;
+        picks.size() > 1)
       refuseArgument("one C function cannot both take '" +
-                     signature.parameters[*picks.rbegin()].name + "' of " +
-                     signature.name +
+                     declaration.parameters[*picks.rbegin()].name + "' of " +
+                     declaration.name +
                      " and leave it to the runtime; give it in every signature "
                      "or in none");
   }
 }
 
 void ArtifactBuilder::run(Job &job, bool withCubin) {
-  compileInto(*job.variant, job, job.schedule, withCubin);
-  Schedule schedule = job.variant->pinned;
-  if (schedule.blocksPerRow ||
-      job.variant->artifact.plan.schedule.blocksPerRow <= 1)
+  StoredVariant &variant = *job.variant;
+  variant.program = compileSteps(job, withCubin);
+  Schedule schedule = variant.pinned;
+  if (schedule.blocksPerRow || variant.getPlan().schedule.blocksPerRow <= 1)
     return;
   schedule.blocksPerRow = 1;
+  job.steps.steps.front().code.schedule = schedule.str();
   try {
-    compileInto(job.unclustered.emplace(*job.variant), job, schedule.str(),
-                withCubin);
+    job.unclustered = {variant.length, variant.pinned, variant.fusesProducts,
+                       compileSteps(job, withCubin)};
   } catch (const Failure &failure) {
     // A kernel that only a cluster can hold is still of use.
     if (failure.kind != ErrorKind::Argument)
       throw;
-    job.unclustered.reset();
   }
 }
 
-void ArtifactBuilder::compileInto(StoredVariant &variant, const Job &job,
-                                  const std::string &schedule, bool withCubin) {
-  Artifact &artifact = variant.artifact;
-  artifact =
-      compileVariant(job.typed,
-                     {job.place, variant.rank, variant.length,
-                      artifact.plan.parameters, schedule, 0, variant.looped,
-                      variant.summed, job.period, variant.fusesProducts},
-                     Stage::Code)
-          .artifact;
-  if (job.place->isCpu)
-    artifact.code = unwrap(linkSharedObject(artifact.code, /*mayImport=*/true));
-  else if (withCubin && targetFor(*job.place).codeForm == "ptx")
-    variant.cubin = runPtxas(artifact.code, artifact.plan.target).cubin;
+Program<StoredCode> ArtifactBuilder::compileSteps(const Job &job,
+                                                  bool withCubin) {
+  return job.steps.map([&](const KernelRequest &step) {
+    VariantRequest request = step.get();
+    request.numWarpsHint = 0;
+    return compiled.get(nameVariant(step.typed, request), [&] {
+      auto code = std::make_unique<StoredCode>(
+          compileVariant(step.typed, request, Stage::Code).artifact);
+      Artifact &artifact = code->artifact;
+      if (request.place->isCpu)
+        artifact.code =
+            unwrap(linkSharedObject(artifact.code, /*mayImport=*/true));
+      else if (withCubin && targetFor(*request.place).codeForm == "ptx")
+        code->cubin = runPtxas(artifact.code, artifact.plan.target).cubin;
+      return code;
+    });
+  });
 }
 
 void ArtifactBuilder::compile(unsigned threads, bool withCubins,

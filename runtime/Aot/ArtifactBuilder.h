@@ -6,6 +6,7 @@
 
 #include "runtime/Artifact/ArtifactFile.h"
 #include "runtime/Jit/JitKernel.h"
+#include "runtime/Jit/Variants.h"
 
 #include <set>
 
@@ -33,12 +34,9 @@ public:
 
 private:
   struct Job {
-    TypedKernel typed;
-    const Place *place;
-    std::string schedule;
+    Program<KernelRequest> steps;
     std::string description;
     StoredVariant *variant;
-    int64_t period;
     StoredInstance *instance;
     /// For where the variant's cluster does not fit.
     std::optional<StoredVariant> unclustered;
@@ -60,13 +58,14 @@ private:
   void addBackward(StoredFunction &function, Kernel &kernel,
                    const normc_call &call, const uint8_t *wanted);
   void addVariant(StoredInstances &instances, const BoundCall &call);
-  static void run(Job &job, bool withCubin);
-  static void compileInto(StoredVariant &variant, const Job &job,
-                          const std::string &schedule, bool withCubin);
+  void run(Job &job, bool withCubin);
+  Program<StoredCode> compileSteps(const Job &job, bool withCubin);
 
   ArtifactFile file;
   std::map<std::string, Origin> origins;
   std::vector<Job> jobs;
+  /// Many variants have a step in common.
+  Memo<StoredCode> compiled;
 };
 
 } // namespace normc

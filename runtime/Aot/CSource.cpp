@@ -139,8 +139,8 @@ Argument chooseArgument(const StoredFunction &function, size_t index) {
     types.erase("");
   if (types.size() > 1)
     refuseArgument("one C function cannot take '" +
-                   function.signature.parameters[index].name + "' of " +
-                   function.signature.name +
+                   function.declaration.parameters[index].name + "' of " +
+                   function.declaration.name +
                    ", whose type differs between its signatures; make them "
                    "alike, or give one another name");
   return argument;
@@ -154,7 +154,7 @@ std::string findScheduleWithMargin(const StoredFunction &function) {
       schedules.insert(variant.pinned.margin ? variant.pinned.str() : "");
   if (schedules.size() > 1)
     refuseArgument("one C function cannot have several schedules of " +
-                   function.signature.name +
+                   function.declaration.name +
                    " if one has an sm_margin; give that another name");
   return schedules.empty() ? "" : *schedules.begin();
 }
@@ -202,14 +202,14 @@ enum class Pass : uint8_t { Plain, Forward, Backward };
 
 void writeFunction(CSource &c, const StoredFunction &function,
                    const std::string &base, Pass pass) {
-  const Signature &signature = function.signature;
+  const Declaration &declaration = function.declaration;
   size_t own = 0, all = 0;
   for (const StoredInstance &instance : function.instances)
     all = own = std::max(own, instance.typing.results.size());
-  std::vector<bool> isWanted(signature.parameters.size());
+  std::vector<bool> isWanted(declaration.parameters.size());
   for (const StoredDerivative &derivative : function.derivatives) {
     if (derivative.facts.ownResults != own)
-      refuseArgument("the signatures of " + signature.name +
+      refuseArgument("the signatures of " + declaration.name +
                      " differ in their number of results, so one C function "
                      "cannot be their backward; give one another name");
     all = std::max(all, derivative.facts.results.size());
@@ -219,15 +219,15 @@ void writeFunction(CSource &c, const StoredFunction &function,
   for (const StoredDerivative &derivative : function.derivatives)
     for (auto [i, type] : llvm::enumerate(derivative.facts.types))
       if (isWanted[i] && type.isTensor() && !derivative.facts.wanted[i])
-        refuseArgument("only some backward passes of " + signature.name +
+        refuseArgument("only some backward passes of " + declaration.name +
                        " have the gradient of '" +
-                       signature.parameters[i].name +
+                       declaration.parameters[i].name +
                        "', so one C function cannot be them all; give one "
                        "another name");
 
   Wrapper wrapper;
   Words values, wanted;
-  for (auto [i, parameter] : llvm::enumerate(signature.parameters)) {
+  for (auto [i, parameter] : llvm::enumerate(declaration.parameters)) {
     auto [type, value] = chooseArgument(function, i);
     std::string name =
         type.empty() ? "" : wrapper.add(type, nameInHeader(parameter.name, i));
@@ -239,7 +239,7 @@ void writeFunction(CSource &c, const StoredFunction &function,
   std::string body = formatv("  call.size = sizeof call;\n  call.args = "
                              "args;\n  call.arg_count = {0};\n",
                              values.size());
-  if (signature.isRowwise) {
+  if (declaration.isRowwise) {
     Words results = wrapper.addTensors("out", own);
     if (pass != Pass::Plain)
       llvm::append_range(results, wrapper.addTensors("saved", all - own));
@@ -258,7 +258,7 @@ void writeFunction(CSource &c, const StoredFunction &function,
     wrapper.declareArray(tensorType, "incoming",
                          wrapper.addTensors("grad_out", own));
     Words outgoing;
-    for (auto [i, parameter] : llvm::enumerate(signature.parameters))
+    for (auto [i, parameter] : llvm::enumerate(declaration.parameters))
       outgoing.push_back(
           isWanted[i] ? wrapper.add(tensorType,
                                     "grad_" + nameInHeader(parameter.name, i))
@@ -332,16 +332,16 @@ CSource writeCSource(const ArtifactFile &file, const std::string &stem) {
               guard);
   c.source += "#include \"" + stem + ".h\"\n\n#include <math.h>\n";
   if (llvm::any_of(file.functions, [](const StoredFunction &each) {
-        return each.signature.isRowwise;
+        return each.declaration.isRowwise;
       }))
     c.source += countGiven;
 
   std::set<std::string> names;
   for (const StoredFunction &function : file.functions) {
-    std::string base = prefix + "_" + function.signature.name;
+    std::string base = prefix + "_" + function.declaration.name;
     if (!isCName(base))
       refuseArgument(
-          "'" + function.signature.name +
+          "'" + function.declaration.name +
           "' is no C name; give the kernel a \"name\" in a manifest");
     for (const char *suffix :
          {"", "_artifact_", "_kernel_", "_forward", "_backward"})

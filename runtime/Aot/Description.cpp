@@ -17,16 +17,18 @@ static void addOnce(Words &words, const std::string &word) {
 /// What sets it apart from the instance's other variants, its target aside.
 static std::string describeVariant(const StoredVariant &variant,
                                    const StoredInstance &instance,
-                                   const Signature &signature) {
+                                   const Declaration &declaration) {
   Words parts;
-  const std::vector<Assumption> &assumed = variant.artifact.plan.parameters;
-  if (signature.isRowwise)
+  const std::vector<Assumption> &assumed = variant.getPlan().parameters;
+  if (declaration.isRowwise)
     parts.push_back("width " + std::to_string(variant.length));
-  if (variant.rank > 1)
-    parts.push_back(std::to_string(variant.rank) + " leading axes");
+  if (auto others =
+          std::ranges::count(variant.getLayout(), Slot::Extent, &Slot::kind))
+    parts.push_back(std::to_string(1 + others) + " leading axes");
   size_t slot = 0;
-  for (auto [type, parameter] : llvm::zip(instance.types, signature.parameters))
-    if (!signature.isRowwise && type.kind != ArgumentType::Known &&
+  for (auto [type, parameter] :
+       llvm::zip(instance.types, declaration.parameters))
+    if (!declaration.isRowwise && type.kind != ArgumentType::Known &&
         slot < assumed.size())
       if (std::optional<int64_t> value = assumed[slot++].value)
         parts.push_back(parameter.name + "=" + std::to_string(*value));
@@ -48,9 +50,9 @@ static std::string describeResult(const DerivativeFacts &facts, size_t index) {
 }
 
 static std::string describeBackward(const DerivativeFacts &facts,
-                                    const Signature &signature) {
+                                    const Declaration &declaration) {
   Words wanted, read;
-  for (auto [i, parameter] : llvm::enumerate(signature.parameters)) {
+  for (auto [i, parameter] : llvm::enumerate(declaration.parameters)) {
     if (facts.wanted[i])
       wanted.push_back(parameter.name);
     if (facts.savesParameter[i])
@@ -71,19 +73,20 @@ std::string describeCalls(const StoredFunction &function) {
     Words results;
     for (const ArgumentType &result : instance.typing.results)
       results.push_back(toString(result));
-    text += function.signature.describeCall(instance.types) +
+    text += function.declaration.describeCall(instance.types) +
             (results.empty() ? "" : " -> " + llvm::join(results, ", ")) + "\n";
     llvm::MapVector<std::string, Words, std::map<std::string, unsigned>>
         targets;
     for (const StoredVariant &variant : instance.variants)
-      addOnce(targets[describeVariant(variant, instance, function.signature)],
-              variant.artifact.plan.target +
-                  (variant.cubin.empty() ? "" : " with cubin"));
+      addOnce(
+          targets[describeVariant(variant, instance, function.declaration)],
+          variant.getPlan().target +
+              (variant.program.getMain().cubin.empty() ? "" : " with cubin"));
     for (const auto &[shape, names] : targets)
       text += "  " + shape + ": " + llvm::join(names, ", ") + "\n";
     for (const StoredDerivative &derivative : function.derivatives)
       if (areSameTypes(derivative.facts.types, instance.types))
-        text += describeBackward(derivative.facts, function.signature);
+        text += describeBackward(derivative.facts, function.declaration);
   }
   return text;
 }
@@ -93,7 +96,7 @@ std::string describeArtifact(const ArtifactFile &file) {
   file.forEachInstance([&](const StoredInstance &instance) {
     variants += instance.variants.size();
   });
-  std::string text = "format " + std::to_string(ArtifactFile::formatVersion) +
+  std::string text = "format " + std::to_string(file.version) +
                      ", built by normc " + file.producer + ": " +
                      std::to_string(file.functions.size()) + " kernel(s), " +
                      std::to_string(variants) + " variant(s)\n";

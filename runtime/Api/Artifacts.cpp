@@ -12,7 +12,7 @@ std::unique_ptr<normc_module> normc::openArtifact(const std::string &name,
       std::make_shared<const ArtifactFile>(ArtifactFile::parse(bytes, name));
   auto module = std::make_unique<normc_module>(name, file);
   for (const StoredFunction &function : file->functions)
-    module->kernels.push_back({function.signature.name, [file, &function] {
+    module->kernels.push_back({function.declaration.name, [file, &function] {
                                  return makeStoredKernel({file, &function});
                                }});
   return module;

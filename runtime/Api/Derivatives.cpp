@@ -1,6 +1,7 @@
 // Derivatives of row functions.
 
 #include "runtime/Api/Handles.h"
+#include "runtime/Launch/Tape.h"
 
 using namespace normc;
 
@@ -9,9 +10,8 @@ normc_error *normc_differentiate(normc_kernel *kernel, const normc_call *call,
                                  const normc_derivative **derivative) {
   return guard([&] {
     const normc_derivative *&result = required(derivative, "derivative");
-    result = reinterpret_cast<const normc_derivative *>(
-        &Derivative::find(fromHandle(kernel), checkCall(call), wanted,
-                          BoundCall::Purpose::Describe));
+    result = reinterpret_cast<const normc_derivative *>(&Derivative::find(
+        {fromHandle(kernel), checkCall(call), Purpose::Describe}, wanted));
   });
 }
 
@@ -43,10 +43,7 @@ int normc_derivative_reads_result(const normc_derivative *derivative,
 
 size_t normc_derivative_same_gradient(const normc_derivative *derivative,
                                       size_t index) {
-  const std::vector<int32_t> &same = factsOf(derivative).sameGradient;
-  while (index < same.size() && same[index] >= 0)
-    index = same[index];
-  return index;
+  return factsOf(derivative).firstEqual(index);
 }
 
 normc_error *normc_launch_forward(const normc_derivative *derivative,
@@ -59,9 +56,27 @@ normc_error *normc_launch_backward(const normc_derivative *derivative,
                                    const DLTensor *const *incoming,
                                    const DLTensor *const *outgoing) {
   return guard([&] {
-    BackwardCall(fromHandle(derivative), checkCall(call),
-                 &required(incoming, "incoming"),
-                 &required(outgoing, "outgoing"))
+    const Derivative &parts = fromHandle(derivative);
+    std::span args(checkCall(call).args, call->arg_count);
+    std::span results(call->results, call->result_count);
+    SmallList<const DLTensor *> kept, gradients(parts.types.size());
+    for (size_t i = 0; i < parts.types.size(); ++i) {
+      if (parts.types[i].isTensor() &&
+          (i >= args.size() || !holdsTensor(args[i])))
+        refuseArgument("'" + parts.forward->declaration.parameters[i].name +
+                       "' was a tensor in the forward, and the backward needs "
+                       "at least its shape");
+      if (parts.savesParameter[i])
+        kept.push_back(args[i].as.tensor);
+      if (i < args.size())
+        gradients[i] = (&required(outgoing, "outgoing"))[i];
+    }
+    for (size_t i = 0; i < parts.results.size(); ++i)
+      if (parts.savesResult[i])
+        kept.push_back(i < results.size() ? results[i] : nullptr);
+    Tape tape(parts, {*parts.forward, *call, Purpose::Describe});
+    BackwardCall(tape, kept.data(), &required(incoming, "incoming"),
+                 gradients.data(), *call)
         .launch();
   });
 }

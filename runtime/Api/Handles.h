@@ -64,8 +64,8 @@ inline normc_kernel *toHandle(Kernel *kernel) {
 inline Kernel &fromHandle(normc_kernel *kernel) {
   return required(reinterpret_cast<Kernel *>(kernel), "kernel");
 }
-inline const Signature &signatureOf(const normc_kernel *kernel) {
-  return reinterpret_cast<const Kernel *>(kernel)->signature;
+inline const Declaration &declarationOf(const normc_kernel *kernel) {
+  return reinterpret_cast<const Kernel *>(kernel)->declaration;
 }
 inline const Derivative &fromHandle(const normc_derivative *derivative) {
   return required(reinterpret_cast<const Derivative *>(derivative),

@@ -41,17 +41,17 @@ void normc_kernel_free(normc_kernel *kernel) {
 }
 
 int normc_kernel_is_rowwise(const normc_kernel *kernel) {
-  return kernel && signatureOf(kernel).isRowwise;
+  return kernel && declarationOf(kernel).isRowwise;
 }
 
 size_t normc_kernel_parameter_count(const normc_kernel *kernel) {
-  return kernel ? signatureOf(kernel).parameters.size() : 0;
+  return kernel ? declarationOf(kernel).parameters.size() : 0;
 }
 
 const char *normc_kernel_parameter_name(const normc_kernel *kernel,
                                         size_t index) {
   return index < normc_kernel_parameter_count(kernel)
-             ? signatureOf(kernel).parameters[index].name.c_str()
+             ? declarationOf(kernel).parameters[index].name.c_str()
              : nullptr;
 }
 
@@ -75,7 +75,6 @@ const normc_call &normc::checkCall(const normc_call *call) {
 
 normc_error *normc_launch(normc_kernel *kernel, const normc_call *call) {
   return guard([&] {
-    BoundCall(fromHandle(kernel), checkCall(call), BoundCall::Purpose::Launch)
-        .launch();
+    BoundCall(fromHandle(kernel), checkCall(call), Purpose::Launch).launch();
   });
 }

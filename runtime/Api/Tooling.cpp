@@ -18,64 +18,54 @@ size_t normc_buffer_size(const normc_buffer *buffer) {
 void normc_buffer_free(normc_buffer *buffer) { delete buffer; }
 
 const char *normc_kernel_signature(const normc_kernel *kernel) {
-  return signatureOf(kernel).text.c_str();
+  return declarationOf(kernel).text.c_str();
 }
 
 const char *normc_kernel_doc(const normc_kernel *kernel) {
-  return signatureOf(kernel).doc.c_str();
+  return declarationOf(kernel).doc.c_str();
 }
 
 int normc_kernel_parameter_is_constexpr(const normc_kernel *kernel,
                                         size_t index) {
   return index < normc_kernel_parameter_count(kernel) &&
-         signatureOf(kernel).parameters[index].isConstexpr;
+         declarationOf(kernel).parameters[index].isConstexpr;
 }
 
-namespace {
-/// Stands where a launch has its allocator, and so hears of the same results.
-struct ResultVisitor {
-  normc_result_fn visit;
-  void *context;
-  DLTensor described{.device = {kDLCPU, 0}};
-
-  static const DLTensor *allocate(void *context, const normc_result *result) {
-    auto &self = *static_cast<ResultVisitor *>(context);
-    self.visit(self.context, result);
-    self.described = {nullptr, result->device, result->ndim, result->dtype,
-                      const_cast<int64_t *>(result->shape)};
-    return &self.described;
-  }
-};
-} // namespace
-
 normc_error *normc_describe_results(normc_kernel *kernel,
-                                    const normc_derivative *derivative,
                                     const normc_call *call,
-                                    normc_result_fn visit, void *context) {
+                                    const uint8_t *wanted,
+                                    const normc_describer *describer) {
   return guard([&] {
-    ResultVisitor visitor{visit, context};
-    normc_call described{.size = sizeof(normc_call),
-                         .args = checkCall(call).args,
-                         .arg_count = call->arg_count,
-                         .allocate = ResultVisitor::allocate,
-                         .allocate_context = &visitor,
-                         .target = "cpu"};
-    BoundCall bound(derivative ? *fromHandle(derivative).forward
-                               : fromHandle(kernel),
-                    described, BoundCall::Purpose::Describe);
+    BoundArguments bound(fromHandle(kernel), checkCall(call),
+                         Purpose::Describe);
+    Kernel &function =
+        wanted ? *Derivative::find(bound, wanted).forward : bound.getKernel();
+    const Typing &typing = function.getInstance(bound.getTypes()).typing;
+    for (auto [first, second] : bound.getBroadcast().equalities)
+      describer->equate(describer->context, first, second);
+    for (auto [i, type] : llvm::enumerate(typing.results)) {
+      Extents shape = bound.getBroadcast().shapeOf(type);
+      normc_result result{i,
+                          typing.results.size(),
+                          typing.returnsTuple,
+                          {kDLCPU, 0},
+                          toDLPack(type.dtype),
+                          static_cast<int32_t>(shape.size()),
+                          shape.data()};
+      describer->visit(describer->context, &result);
+    }
   });
 }
 
 static void noteStores(const BoundCall &bound, uint8_t *stored) {
-  for (size_t i = 0; i < bound.getSignature().parameters.size(); ++i)
+  for (size_t i = 0; i < bound.getDeclaration().parameters.size(); ++i)
     stored[i] = bound.isStored(i);
 }
 
 normc_error *normc_stored_parameters(normc_kernel *kernel,
                                      const normc_call *call, uint8_t *stored) {
   return guard([&] {
-    BoundCall bound(fromHandle(kernel), checkCall(call),
-                    BoundCall::Purpose::Inspect);
+    BoundCall bound(fromHandle(kernel), checkCall(call), Purpose::Inspect);
     noteStores(bound, stored);
   });
 }
@@ -84,8 +74,7 @@ normc_error *normc_launch_noting_stores(normc_kernel *kernel,
                                         const normc_call *call,
                                         uint8_t *stored) {
   return guard([&] {
-    BoundCall bound(fromHandle(kernel), checkCall(call),
-                    BoundCall::Purpose::Launch);
+    BoundCall bound(fromHandle(kernel), checkCall(call), Purpose::Launch);
     noteStores(bound, stored);
     bound.launch();
   });
@@ -95,23 +84,23 @@ normc_error *normc_launch_noting_stores(normc_kernel *kernel,
 template <typename Show>
 static std::string inspect(normc_kernel *kernel, const normc_call *call,
                            bool backward, Show show) {
-  constexpr auto purpose = BoundCall::Purpose::Inspect;
+  constexpr auto purpose = Purpose::Inspect;
   if (!backward)
     return show({fromHandle(kernel), checkCall(call), purpose}, "");
   const Derivative &derivative =
-      Derivative::find(fromHandle(kernel), checkCall(call), nullptr, purpose);
+      Derivative::find({fromHandle(kernel), checkCall(call), purpose}, nullptr);
   BackwardExample example(derivative, *call, {});
   return show({*derivative.backward, example.getCall(), purpose},
               describeSaved(derivative));
 }
 
-normc_derivative_parts
-normc_derivative_get_parts(const normc_derivative *derivative) {
-  if (!derivative)
-    return {};
-  const Derivative &parts = fromHandle(derivative);
-  return {toHandle(parts.backward.get()), parts.returnsTuple,
-          !dynamic_cast<const JitKernel *>(parts.backward.get())};
+int normc_derivative_returns_tuple(const normc_derivative *derivative) {
+  return fromHandle(derivative).returnsTuple;
+}
+
+int normc_derivative_is_precompiled(const normc_derivative *derivative) {
+  return !dynamic_cast<const JitKernel *>(
+      fromHandle(derivative).backward.get());
 }
 
 normc_error *normc_emit(normc_kernel *kernel, const normc_call *call,

@@ -90,7 +90,7 @@ ArtifactFile ArtifactFile::parse(std::string_view bytes,
 
   body.remove_prefix(sizeof(Header));
   return readIndex(body.substr(0, header.indexBytes),
-                   body.substr(header.indexBytes), name);
+                   body.substr(header.indexBytes), header.version, name);
 }
 
 void ArtifactFile::forEachInstance(
@@ -104,7 +104,6 @@ void ArtifactFile::forEachInstance(
       visitAll(derivative.forward);
       visitAll(derivative.backward);
     }
-    visitAll(function.finishers);
   }
 }
 

@@ -11,18 +11,24 @@
 
 namespace normc {
 
-/// The first fields are those of the VariantRequest that it was compiled for.
-struct StoredVariant {
-  unsigned rank = 0;
-  int64_t length = 0;
-  unsigned looped = 0;
-  std::vector<unsigned> summed;
-  Schedule pinned;
-  bool fusesProducts = true;
+struct StoredCode {
   /// PTX, an HSACO, or a shared object for a CPU.
   Artifact artifact;
   /// The PTX, assembled. It may be empty.
   std::string cubin;
+};
+
+/// The first fields are those of the VariantRequest that it was compiled for.
+struct StoredVariant {
+  const Plan &getPlan() const { return program.getMain().artifact.plan; }
+  const std::vector<Slot> &getLayout() const {
+    return program.steps.front().parameters;
+  }
+
+  int64_t length = 0;
+  Schedule pinned;
+  bool fusesProducts = true;
+  Program<StoredCode> program;
 };
 
 struct StoredInstance {
@@ -41,16 +47,15 @@ struct StoredDerivative {
 };
 
 struct StoredFunction {
-  Signature signature;
+  Declaration declaration;
   /// One for each parameter, and None for one that has none.
   std::vector<Constant> defaults;
   StoredInstances instances;
   std::deque<StoredDerivative> derivatives;
-  StoredInstances finishers;
 };
 
 struct ArtifactFile {
-  static constexpr uint32_t formatVersion = 1;
+  static constexpr uint32_t formatVersion = 2;
 
   /// Whether the bytes begin as an artifact does.
   static bool isOne(std::string_view bytes);
@@ -64,6 +69,8 @@ struct ArtifactFile {
   /// The version of normc that built it.
   std::string producer;
   std::deque<StoredFunction> functions;
+  /// The format that it was read from.
+  uint32_t version = formatVersion;
 };
 
 } // namespace normc

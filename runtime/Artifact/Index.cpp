@@ -1,5 +1,6 @@
 #include "runtime/Artifact/Index.h"
 
+#include "runtime/Artifact/Migration.h"
 #include "support/Json.h"
 
 #include <charconv>
@@ -21,22 +22,21 @@ void listMembers(Coder &code, T &value) {
     code("producer", value.producer);
     code("functions", value.functions);
   } else if constexpr (std::is_same_v<Plain, StoredFunction>) {
-    code("name", value.signature.name);
-    code("signature", value.signature.text);
-    code("doc", value.signature.doc);
-    code("rowwise", value.signature.isRowwise);
-    code("parameters", value.signature.parameters);
+    code("name", value.declaration.name);
+    code("signature", value.declaration.text);
+    code("doc", value.declaration.doc);
+    code("rowwise", value.declaration.isRowwise);
+    code("parameters", value.declaration.parameters);
     code("defaults", value.defaults);
     code("instances", value.instances);
     code("derivatives", value.derivatives);
-    code("finishers", value.finishers);
-  } else if constexpr (std::is_same_v<Plain, Signature::Parameter>) {
+  } else if constexpr (std::is_same_v<Plain, Declaration::Parameter>) {
     code("name", value.name);
     code("constexpr", value.isConstexpr);
     code("specialised", value.isSpecialised);
     code("has_default", value.hasDefault);
     code("flag", value.isFlag);
-    code.optional("nonnegative", value.isNonnegative);
+    code("nonnegative", value.isNonnegative);
   } else if constexpr (std::is_same_v<Plain, StoredDerivative>) {
     code("types", value.facts.types);
     code("wanted", value.facts.wanted);
@@ -61,16 +61,18 @@ void listMembers(Coder &code, T &value) {
     code("stride", value.isStride);
     code("width", value.isWidth);
     code("bounded_length", value.boundedLength);
-  } else {
-    code("rank", value.rank);
+  } else if constexpr (std::is_same_v<Plain, StoredVariant>) {
     code("length", value.length);
-    code("looped", value.looped);
-    code("summed", value.summed);
     code("pinned", value.pinned);
-    code.optional("fuses_products", value.fusesProducts);
-    code("plan", value.artifact.plan);
-    code.bytes("code", value.artifact.code);
-    code.bytes("cubin", value.cubin);
+    code("fuses_products", value.fusesProducts);
+    code("buffers", value.program.buffers);
+    code("steps", value.program.steps);
+  } else {
+    code("parameters", value.parameters);
+    code("grid", value.grid);
+    code("plan", value.code.artifact.plan);
+    code.bytes("code", value.code.artifact.code);
+    code.bytes("cubin", value.code.cubin);
   }
 }
 
@@ -97,6 +99,7 @@ public:
   }
 
   static Json write(const Schedule &schedule) { return schedule.str(); }
+  static Json write(const Slot &slot) { return slot.str(); }
   static Json write(const Plan &plan) { return Json::parse(plan.toJson()); }
 
   static Json write(const Constant &constant) {
@@ -129,11 +132,6 @@ public:
   void operator()(const char *key, const T &value) {
     Json member = write(value);
     (*current)[key] = std::move(member);
-  }
-
-  template <typename T>
-  void optional(const char *key, const T &value) {
-    (*this)(key, value);
   }
 
   /// Equal code is kept once.
@@ -185,6 +183,13 @@ public:
   static void read(const Json &json, Schedule &schedule) {
     schedule = Schedule::parse(json.get<std::string>());
   }
+  static void read(const Json &json, Slot &slot) {
+    slot = Slot::parse(json.get<std::string>());
+  }
+  static void read(const Json &json, Grid &grid) {
+    for (size_t axis = 0; axis < grid.size(); ++axis)
+      read(json.at(axis), grid[axis]);
+  }
   static void read(const Json &json, Plan &plan) {
     plan = Plan::fromJson(json.dump());
   }
@@ -226,13 +231,6 @@ public:
     read(current->at(key), value);
   }
 
-  /// The first release did not write it.
-  template <typename T>
-  void optional(const char *key, T &value) {
-    if (current->contains(key))
-      (*this)(key, value);
-  }
-
   void bytes(const char *key, std::string &value) {
     auto offset = readInteger<size_t>(current->at(key).at(0)),
          size = readInteger<size_t>(current->at(key).at(1));
@@ -253,27 +251,39 @@ bool hasEveryRole(const StoredInstance &instance) {
          });
 }
 
+bool statesEveryParameter(const Step<StoredCode> &step) {
+  const std::vector<Assumption> &assumed = step.code.artifact.plan.parameters;
+  return assumed.size() == step.parameters.size() &&
+         std::ranges::all_of(assumed, [&](const Assumption &each) {
+           return std::max(each.sameAs, each.equals) < std::ssize(assumed);
+         });
+}
+
 /// What launches index without looking.
-void validate(const StoredInstances &instances, const Signature &signature) {
+void validate(const StoredInstances &instances,
+              const Declaration &declaration) {
   for (const StoredInstance &instance : instances) {
-    require(instance.types.size() + signature.returnsGradients ==
-                    signature.parameters.size() &&
-                (signature.isRowwise ? !instance.typing.results.empty()
-                                     : hasEveryRole(instance)),
+    require(instance.types.size() + declaration.returnsGradients ==
+                    declaration.parameters.size() &&
+                (declaration.isRowwise ? !instance.typing.results.empty()
+                                       : hasEveryRole(instance)),
             "a kernel's types do not fit its parameters");
     require(
         std::ranges::all_of(instance.typing.results, &ArgumentType::isTensor),
         "a kernel's result is no tensor");
+    for (const StoredVariant &variant : instance.variants)
+      require(
+          !variant.program.steps.empty() &&
+              std::ranges::all_of(variant.program.steps, statesEveryParameter),
+          "a program's steps do not fit their parameters");
   }
 }
 
 void validate(const StoredFunction &function) {
-  size_t count = function.signature.parameters.size();
+  size_t count = function.declaration.parameters.size();
   require(function.defaults.size() == count,
           "a kernel's defaults do not fit its parameters");
-  validate(function.instances, function.signature);
-  for (const StoredInstance &finisher : function.finishers)
-    require(hasEveryRole(finisher), "a finishing kernel is incomplete");
+  validate(function.instances, function.declaration);
   for (const auto &[facts, forward, backward] : function.derivatives) {
     bool fits = facts.types.size() == count && facts.wanted.size() == count &&
                 facts.savesParameter.size() == count &&
@@ -282,12 +292,13 @@ void validate(const StoredFunction &function) {
                 facts.ownResults <= facts.results.size();
     for (int32_t i = 0; fits && std::cmp_less(i, count); ++i)
       fits = facts.sameGradient[i] < i &&
-             (!facts.wanted[i] || facts.types[i].isTensor());
+             (!(facts.wanted[i] || facts.savesParameter[i]) ||
+              facts.types[i].isTensor());
     for (const StoredInstance &instance : forward)
       fits &= areSameTypes(instance.typing.results, facts.results);
     require(fits, "a derivative does not fit its function");
-    validate(forward, function.signature);
-    validate(backward, facts.nameBackward(function.signature));
+    validate(forward, function.declaration);
+    validate(backward, facts.nameBackward(function.declaration));
   }
 }
 
@@ -301,16 +312,19 @@ std::pair<std::string, std::string> writeIndex(const ArtifactFile &file) {
 }
 
 ArtifactFile readIndex(std::string_view index, std::string_view code,
-                       const std::string &name) try {
+                       uint32_t version, const std::string &name) try {
   constexpr int maxDepth = 32;
-  ArtifactFile file;
-  Reader(code).read(Json::parse(index,
-                                [](int depth, Json::parse_event_t, Json &) {
-                                  require(depth < maxDepth,
-                                          "it is nested too deeply");
-                                  return true;
-                                }),
-                    file);
+  Json json = Json::parse(index, [](int depth, Json::parse_event_t, Json &) {
+    require(depth < maxDepth, "it is nested too deeply");
+    return true;
+  });
+  std::string migrated;
+  if (version == 1) {
+    migrateFormat1(json, migrated = code);
+    code = migrated;
+  }
+  ArtifactFile file{.version = version};
+  Reader(code).read(json, file);
   for (const StoredFunction &function : file.functions)
     validate(function);
   return file;

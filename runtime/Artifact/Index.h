@@ -11,7 +11,7 @@ namespace normc {
 std::pair<std::string, std::string> writeIndex(const ArtifactFile &file);
 /// Throws Failure, naming `name`, unless the index is well formed.
 ArtifactFile readIndex(std::string_view index, std::string_view code,
-                       const std::string &name);
+                       uint32_t version, const std::string &name);
 
 } // namespace normc
 

@@ -8,7 +8,7 @@
 namespace normc {
 
 /// Throws Failure.
-SharedCode loadStored(const StoredVariant &variant, const Place &place);
+LoadedProgram loadStored(const StoredVariant &variant, const Place &place);
 
 } // namespace normc
 

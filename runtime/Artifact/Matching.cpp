@@ -47,10 +47,23 @@ enum class Misfit : uint8_t {
   None
 };
 
-Misfit compare(const Assumption &assumed, const Assumption &known) {
-  if (assumed.sameAs != known.sameAs || assumed.aliasGroup != known.aliasGroup)
+/// Of the variant's parameter `index`, wherever the request has that one.
+Misfit compare(const StoredVariant &variant, size_t index,
+               const VariantRequest &request) {
+  std::span layout = variant.getLayout();
+  auto found = std::ranges::find(request.layout, layout[index]);
+  if (found == request.layout.end())
+    return Misfit::Axes;
+  const Assumption &assumed = variant.getPlan().parameters[index],
+                   &known = request.assumptions[found - request.layout.begin()];
+  auto agree = [&](int32_t own, int32_t other) {
+    return own < 0 ? other < 0
+                   : other >= 0 && layout[own] == request.layout[other];
+  };
+  if (!agree(assumed.sameAs, known.sameAs) ||
+      assumed.aliasGroup != known.aliasGroup)
     return Misfit::Overlap;
-  if (assumed.equals >= 0 && assumed.equals != known.equals)
+  if (assumed.equals >= 0 && !agree(assumed.equals, known.equals))
     return Misfit::Axes;
   if (assumed.value && assumed.value != known.value)
     return Misfit::Value;
@@ -61,28 +74,25 @@ Misfit compare(const Assumption &assumed, const Assumption &known) {
 /// With the parameter at fault, if one is.
 std::pair<Misfit, size_t> compare(const StoredVariant &variant,
                                   const VariantRequest &request) {
-  const std::vector<Assumption> &assumed = variant.artifact.plan.parameters;
   if (variant.length != request.length)
     return {Misfit::Width, 0};
   if (variant.fusesProducts && !request.fusesProducts)
     return {Misfit::Fusion, 0};
   if (request.schedule.empty()
-          ? variant.pinned.margin && variant.looped != request.looped
+          ? variant.pinned.margin && !request.looped
           : Schedule::parse(request.schedule) != variant.pinned)
     return {Misfit::Schedule, 0};
-  if (variant.rank != request.rank || variant.looped != request.looped ||
-      !std::ranges::equal(variant.summed, request.summed) ||
-      assumed.size() != request.assumptions.size())
+  if (variant.getLayout().size() != request.layout.size())
     return {Misfit::Axes, 0};
   std::pair<Misfit, size_t> worst{Misfit::None, 0};
-  for (size_t i = 0; i < assumed.size(); ++i)
-    worst = std::min(worst, {compare(assumed[i], request.assumptions[i]), i});
+  for (size_t i = 0; i < request.layout.size(); ++i)
+    worst = std::min(worst, {compare(variant, i, request), i});
   return worst;
 }
 
 int countAssumed(const StoredVariant &variant) {
   int count = 0;
-  for (const Assumption &parameter : variant.artifact.plan.parameters)
+  for (const Assumption &parameter : variant.getPlan().parameters)
     count += std::countr_zero<uint64_t>(parameter.value ? 2 * maxAlignment
                                                         : parameter.divisor) +
              (parameter.equals >= 0);
@@ -116,9 +126,10 @@ std::string explain(Misfit misfit, size_t slot, const StoredVariant &variant,
     return "was not compiled for these tensors' leading axes, with their "
            "strides and broadcasting; "
            "make them contiguous, or add a signature like theirs";
-  const Assumption &assumed = variant.artifact.plan.parameters[slot];
-  auto [own, isAddress] = call.nameSlot(slot);
-  std::string name = "'" + std::string(own) + "'",
+  const Assumption &assumed = variant.getPlan().parameters[slot];
+  Slot own = variant.getLayout()[slot];
+  bool isAddress = own.kind <= Slot::Written;
+  std::string name = "'" + std::string(call.nameOperand(own.operand)) + "'",
               multiple = "a multiple of " + std::to_string(assumed.divisor);
   if (misfit == Misfit::Overlap)
     return assumed.sameAs >= 0 || assumed.aliasGroup >= 0
@@ -128,7 +139,7 @@ std::string explain(Misfit misfit, size_t slot, const StoredVariant &variant,
                : "was not compiled for " + name +
                      " to share memory with another tensor; add a signature "
                      "that has @NAME for it";
-  if (!call.getSignature().isRowwise)
+  if (!call.getDeclaration().isRowwise)
     return "needs " + (isAddress ? "the address of " + name : name) +
            " to be " +
            (assumed.value ? std::to_string(*assumed.value) : multiple);
@@ -168,7 +179,7 @@ const StoredVariant *findVariant(Candidates variants,
   std::tuple<bool, long, int, int64_t> bestRank;
   Schedule pinned = Schedule::parse(request.schedule);
   for (const StoredVariant *variant : variants) {
-    const Plan &plan = variant->artifact.plan;
+    const Plan &plan = variant->getPlan();
     long target = rankTarget(plan, *request.place);
     std::tuple rank(variant->pinned == pinned, target, countAssumed(*variant),
                     plan.schedule.countBlocksPerRow());
@@ -187,8 +198,8 @@ std::string explainMismatch(Candidates variants, const BoundCall &call) {
   const StoredVariant *closest = nullptr;
   std::pair<Misfit, size_t> least;
   for (const StoredVariant *variant : variants) {
-    targets.insert(variant->artifact.plan.target);
-    if (rankTarget(variant->artifact.plan, place) <= 0)
+    targets.insert(variant->getPlan().target);
+    if (rankTarget(variant->getPlan(), place) <= 0)
       continue;
     widths.insert(variant->length);
     if (auto misfit = compare(*variant, request); !closest || misfit > least)
@@ -201,9 +212,9 @@ std::string explainMismatch(Candidates variants, const BoundCall &call) {
            (place.isSimulated() ? ", and only source can be simulated" : "");
   if (least.first == Misfit::None)
     return "needs a cluster of " +
-           std::to_string(closest->artifact.plan.schedule.blocksPerRow) +
+           std::to_string(closest->getPlan().schedule.blocksPerRow) +
            " blocks, which " + place.name +
-           " cannot run with this driver and this context's multiprocessors; "
+           " cannot run with this driver and this context's SMs; "
            "build it again, with no blocks_per_row";
   if (least.first == Misfit::Width)
     return "has no code for rows of " + std::to_string(request.length) +

@@ -17,11 +17,11 @@ public:
   bool specialises(int64_t) override { return true; }
 
 private:
-  SharedCode load(const BoundCall &call) override {
+  LoadedProgram load(const BoundCall &call) override {
     VariantRequest request = call.getRequest();
     if (const StoredVariant *variant = findVariant(variants, request))
       return loadStored(*variant, *request.place);
-    refuseArgument(call.getSignature().name + " " +
+    refuseArgument(call.getDeclaration().name + " " +
                    explainMismatch(variants, call));
   }
 
@@ -35,23 +35,16 @@ bool servesType(const ArgumentType &stored, ArgumentType given) {
   return areSameTypes({&stored, 1}, {&given, 1});
 }
 
-/// The function itself, a derivative's forward or backward, or a finisher.
+/// The function itself, or a derivative's forward or backward.
 class StoredKernel : public Kernel {
 public:
   StoredKernel(std::shared_ptr<const StoredFunction> function,
-               Signature signature, const StoredInstances &instances)
-      : Kernel(std::move(signature)), function(std::move(function)),
+               Declaration declaration, const StoredInstances &instances)
+      : Kernel(std::move(declaration)), function(std::move(function)),
         instances(instances) {}
 
   const Constant &getDefault(size_t parameter) override {
     return function->defaults[parameter];
-  }
-
-  Kernel &getFinisher(size_t sumCount, bool onCpu) override {
-    return finishers.get(std::to_string(2 * sumCount + onCpu), [&] {
-      return std::make_unique<StoredKernel>(
-          function, nameFinisher(sumCount, onCpu), function->finishers);
-    });
   }
 
 private:
@@ -59,7 +52,7 @@ private:
     for (const StoredInstance &instance : instances)
       if (std::ranges::equal(instance.types, types, servesType))
         return std::make_unique<CompiledInstance>(instance);
-    refuseArgument("the artifact has no code for " + signature.name +
+    refuseArgument("the artifact has no code for " + declaration.name +
                    contrast(types));
   }
 
@@ -76,8 +69,8 @@ private:
         if (servesType(instance.types[i], types[i]))
           continue;
         const char *comma = count++ ? ", " : "";
-        given += comma + signature.describeArgument(types, i);
-        compiled += comma + signature.describeArgument(instance.types, i);
+        given += comma + declaration.describeArgument(types, i);
+        compiled += comma + declaration.describeArgument(instance.types, i);
       }
       if (count < fewest) {
         fewest = count;
@@ -93,23 +86,23 @@ private:
       if (areSameTypes(facts.types, types) &&
           std::ranges::equal(facts.wanted, wanted))
         return std::make_unique<Derivative>(
-            facts, std::make_unique<StoredKernel>(function, signature, forward),
+            facts,
+            std::make_unique<StoredKernel>(function, declaration, forward),
             std::make_unique<StoredKernel>(
-                function, facts.nameBackward(signature), backward));
+                function, facts.nameBackward(declaration), backward));
     getInstance(types);
     std::string names;
     for (size_t i = 0; i < wanted.size(); ++i)
       if (wanted[i])
         names += (names.empty() ? "\"" : ", \"") +
-                 signature.parameters[i].name + "\"";
+                 declaration.parameters[i].name + "\"";
     refuseArgument(
-        "the artifact has no backward of " + signature.describeCall(types) +
+        "the artifact has no backward of " + declaration.describeCall(types) +
         " for these gradients; build it with \"backward\": [" + names + "]");
   }
 
   std::shared_ptr<const StoredFunction> function;
   const StoredInstances &instances;
-  Memo<Kernel> finishers;
 };
 
 } // namespace
@@ -117,7 +110,7 @@ private:
 std::unique_ptr<Kernel>
 makeStoredKernel(std::shared_ptr<const StoredFunction> function) {
   const StoredFunction &stored = *function;
-  return std::make_unique<StoredKernel>(std::move(function), stored.signature,
+  return std::make_unique<StoredKernel>(std::move(function), stored.declaration,
                                         stored.instances);
 }
 

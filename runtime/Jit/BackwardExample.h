@@ -4,7 +4,7 @@
 #ifndef NORMC_RUNTIME_JIT_BACKWARDEXAMPLE_H
 #define NORMC_RUNTIME_JIT_BACKWARDEXAMPLE_H
 
-#include "runtime/Launch/Derivative.h"
+#include "runtime/Launch/Tape.h"
 
 #include <deque>
 
@@ -28,8 +28,9 @@ public:
   const normc_call &getCall() const { return backward->call; }
 
 private:
-  const DLTensor *describe(DLDataType dtype, Extents shape);
+  const DLTensor *describe(DType dtype, Extents shape);
 
+  const Tape tape;
   std::deque<Extents> shapes;
   std::deque<DLTensor> tensors;
   std::unique_ptr<BackwardCall> backward;

@@ -24,9 +24,9 @@ static TypedKernel typeBackward(const Derivative &derivative,
   auto require = [&](bool holds) {
     if (!holds)
       refuseArgument(
-          "'" + derivative.backward->signature.parameters[next].name +
+          "'" + derivative.backward->declaration.parameters[next].name +
           "' does not fit the backward of " +
-          derivative.forward->signature.describeCall(derivative.types));
+          derivative.forward->declaration.describeCall(derivative.types));
     ++next;
   };
   auto requireSaved = [&](const ArgumentType &type, bool isSaved) {
@@ -96,16 +96,14 @@ std::unique_ptr<Derivative> derive(const JitKernel &kernel,
 
   const Derivative &facts = *derivative;
   derivative->forward = std::make_unique<JitKernel>(
-      kernel.signature, kernel.source,
+      kernel.declaration, kernel.source,
       [&facts, ir = std::move(forward.kernel)](Types given) {
-        if (!areSameTypes(given, facts.types))
-          refuseArgument("this forward was derived for the call " +
-                         facts.forward->signature.describeCall(facts.types));
+        facts.requireTypes(given);
         return ir;
       },
       &typed);
   derivative->backward = std::make_unique<JitKernel>(
-      facts.nameBackward(kernel.signature), kernel.source,
+      facts.nameBackward(kernel.declaration), kernel.source,
       [&facts, &typed, request](Types given) {
         return typeBackward(facts, typed, request, given);
       });

@@ -109,9 +109,9 @@ std::string explain(const BoundCall &call) {
                                            ? ", and again after a reduction"
                                            : ""));
   if (facts.bytesAccumulated)
-    line("summed",
-         llvm::Twine(facts.bytesAccumulated) +
-             ", written once a block, then added up by a finishing kernel");
+    line("summed", llvm::Twine(facts.bytesAccumulated) +
+                       ", written once a block, then added up by a "
+                       "second-stage reduction");
   line("written", llvm::Twine(facts.bytesWritten));
   line("shared by rows", llvm::Twine(facts.bytesShared) + ", read from cache");
   return text;
@@ -124,7 +124,7 @@ std::string describeSaved(const Derivative &derivative) {
   };
   for (auto [i, type] : llvm::enumerate(derivative.types))
     if (derivative.savesParameter[i])
-      add(derivative.forward->signature.parameters[i].name, type);
+      add(derivative.forward->declaration.parameters[i].name, type);
   for (auto [i, type] : llvm::enumerate(derivative.results))
     if (derivative.savesResult[i])
       add(i < derivative.ownResults ? "result " + std::to_string(i)

@@ -5,12 +5,11 @@
 #include "runtime/Devices/Warnings.h"
 #include "runtime/Jit/Derivation.h"
 #include "runtime/Jit/Digest.h"
-#include "runtime/Jit/Finisher.h"
 #include "runtime/Jit/Interruptible.h"
 #include "runtime/Jit/Preloads.h"
+#include "runtime/Jit/Steps.h"
 #include "runtime/Jit/TuningTable.h"
 #include "runtime/Jit/Unwrap.h"
-#include "runtime/Jit/Variants.h"
 
 namespace normc {
 
@@ -35,7 +34,7 @@ const JitInstance &JitInstance::of(const BoundCall &call) {
   if (const auto *instance =
           dynamic_cast<const JitInstance *>(&call.getInstance()))
     return *instance;
-  refuseArgument(call.getSignature().name +
+  refuseArgument(call.getDeclaration().name +
                  " comes from an artifact, so it has no source to compile");
 }
 
@@ -46,51 +45,51 @@ bool JitInstance::specialises(int64_t width) {
 
 VariantRequest JitInstance::getRequest(const BoundCall &call) const {
   VariantRequest request = call.getRequest();
-  if (!owner.schedule.empty())
-    request.schedule = owner.schedule;
-  else if (request.schedule.empty() && !request.numWarpsHint)
+  if (request.schedule.empty() && !request.numWarpsHint)
     request.schedule = TuningTable::get().findSchedule(call);
   return request;
 }
 
-SharedCode JitInstance::load(const BoundCall &call) {
+LoadedProgram JitInstance::load(const BoundCall &call) {
   if (const StoredVariant *variant = findPreloaded(digest, call.getRequest()))
     return loadStored(*variant, *call.getRequest().place);
   VariantRequest request = getRequest(call);
+  auto loadSteps = [&](const VariantRequest &main) {
+    return listSteps(call, main).map([](const KernelRequest &step) {
+      return loadVariant(step.typed, step.get());
+    });
+  };
   try {
-    return loadVariant(typed, request);
+    return loadSteps(request);
   } catch (const Failure &failure) {
-    if (!owner.schedule.empty() ||
-        request.schedule == call.getRequest().schedule)
+    if (request.schedule == call.getRequest().schedule)
       throw;
-    warn("the tuned schedule of " + call.getSignature().name +
+    warn("the tuned schedule of " + call.getDeclaration().name +
          " is not used, so tune it again: " + failure.what());
-    return loadVariant(typed, call.getRequest());
+    return loadSteps(call.getRequest());
   }
 }
 
-static Signature signatureOf(const frontend::Function &function) {
-  Signature signature{function.name, function.signature, function.doc,
-                      function.isRowwise};
+static Declaration declarationOf(const frontend::Function &function) {
+  Declaration declaration{function.name, function.signature, function.doc,
+                          function.isRowwise};
   for (const frontend::Parameter &parameter : function.parameters) {
     const std::optional<frontend::Expr> &value = parameter.defaultValue;
-    signature.parameters.push_back(
+    declaration.parameters.push_back(
         {parameter.name, parameter.isConstexpr, parameter.isSpecialised,
          value.has_value(),
          value && std::holds_alternative<bool>(value->literal),
          parameter.isNonnegative});
   }
-  return signature;
+  return declaration;
 }
 
-JitKernel::JitKernel(const frontend::FunctionRef &source,
-                     std::string_view schedule)
-    : Kernel(signatureOf(*source.function)), source(source),
-      schedule(schedule) {}
+JitKernel::JitKernel(const frontend::FunctionRef &source)
+    : Kernel(declarationOf(*source.function)), source(source) {}
 
-JitKernel::JitKernel(Signature signature, frontend::FunctionRef source,
+JitKernel::JitKernel(Declaration declaration, frontend::FunctionRef source,
                      Typer typer, const TypedKernel *original)
-    : Kernel(std::move(signature)), source(std::move(source)),
+    : Kernel(std::move(declaration)), source(std::move(source)),
       original(original), typer(std::move(typer)) {}
 
 const Constant &JitKernel::getDefault(size_t parameter) {
@@ -105,8 +104,8 @@ const Constant &JitKernel::getDefault(size_t parameter) {
 }
 
 static TypedKernel typeSource(const frontend::FunctionRef &source,
-                              const Signature &signature, Types types) {
-  return computeInterruptibly([source, call = signature.describeCall(types),
+                              const Declaration &declaration, Types types) {
+  return computeInterruptibly([source, call = declaration.describeCall(types),
                                own = std::vector(types.begin(), types.end())] {
     llvm::Expected<TypedKernel> typed = typeKernel(source, own);
     if (!typed)
@@ -118,7 +117,7 @@ static TypedKernel typeSource(const frontend::FunctionRef &source,
 std::unique_ptr<Instance> JitKernel::makeInstance(Types types) {
   catchFatalErrors();
   TypedKernel typed =
-      typer ? typer(types) : typeSource(source, signature, types);
+      typer ? typer(types) : typeSource(source, declaration, types);
   Key key;
   addTypes(key, types, /*withConstants=*/false);
   return std::make_unique<JitInstance>(
@@ -128,12 +127,7 @@ std::unique_ptr<Instance> JitKernel::makeInstance(Types types) {
 
 std::unique_ptr<Derivative> JitKernel::makeDerivative(Types types, Flags wanted,
                                                       Flags shared) {
-  return derive(*this, static_cast<JitInstance &>(getInstance(types)).typed,
-                types, wanted, shared);
-}
-
-Kernel &JitKernel::getFinisher(size_t sumCount, bool onCpu) {
-  return findFinisher(sumCount, onCpu);
+  return derive(*this, getTyped(types), types, wanted, shared);
 }
 
 } // namespace normc

@@ -32,8 +32,7 @@ public:
   static const JitInstance &of(const BoundCall &call);
 
   bool specialises(int64_t width) override;
-  /// The call's, with the kernel's own schedule, or a tuned one, if there is
-  /// one.
+  /// The call's, with a tuned schedule if there is one.
   VariantRequest getRequest(const BoundCall &call) const;
 
   const TypedKernel typed;
@@ -42,7 +41,7 @@ public:
   const JitKernel &owner;
 
 private:
-  SharedCode load(const BoundCall &call) override;
+  LoadedProgram load(const BoundCall &call) override;
 
   WidthBudget &widths;
 };
@@ -51,19 +50,18 @@ class JitKernel : public Kernel {
 public:
   using Typer = std::function<TypedKernel(Types)>;
 
-  /// `schedule` is for every call, and must outlive the kernel.
-  explicit JitKernel(const frontend::FunctionRef &source,
-                     std::string_view schedule = {});
+  explicit JitKernel(const frontend::FunctionRef &source);
   /// A derived kernel has a `typer` in place of the front end, and takes only
   /// its defaults from `source`.
-  JitKernel(Signature signature, frontend::FunctionRef source, Typer typer,
+  JitKernel(Declaration declaration, frontend::FunctionRef source, Typer typer,
             const TypedKernel *original = nullptr);
 
   const Constant &getDefault(size_t parameter) override;
-  Kernel &getFinisher(size_t sumCount, bool onCpu) override;
+  const TypedKernel &getTyped(Types types) {
+    return static_cast<JitInstance &>(getInstance(types)).typed;
+  }
 
   const frontend::FunctionRef source;
-  const std::string_view schedule;
   /// Of a derived forward: the function that it extends. They are tuned as one,
   /// so that training and inference give the same bits.
   const TypedKernel *const original = nullptr;
@@ -75,7 +73,7 @@ private:
 
   Typer typer;
   /// Each launch asks for these, so they are found without a lock.
-  std::vector<Once<Constant>> defaults{signature.parameters.size()};
+  std::vector<Once<Constant>> defaults{declaration.parameters.size()};
   Memo<WidthBudget> budgets;
 };
 

@@ -57,7 +57,7 @@ const StoredVariant *findPreloaded(const std::string &digest,
 bool isPreloadedFor(const std::string &digest, int64_t width) {
   return immortal<Preloads>().read(digest, [&](Candidates variants) {
     for (const StoredVariant *variant : variants)
-      for (const Assumption &parameter : variant->artifact.plan.parameters)
+      for (const Assumption &parameter : variant->getPlan().parameters)
         if (parameter.value == width && width > 1)
           return true;
     return false;

@@ -115,9 +115,7 @@ double Trial::time(const std::string &schedule) {
   // Enough on a GPU to hide the start of the first.
   int launches = gpu ? 16 : 1;
   call.schedule = schedule.c_str();
-  auto launch = [&] {
-    BoundCall(kernel, call, BoundCall::Purpose::Launch).launch();
-  };
+  auto launch = [&] { BoundCall(kernel, call, Purpose::Launch).launch(); };
   launch();
   finish();
   auto start = std::chrono::steady_clock::now();

@@ -17,7 +17,7 @@
 namespace normc {
 namespace {
 
-constexpr auto inspect = BoundCall::Purpose::Inspect;
+constexpr auto inspect = Purpose::Inspect;
 
 /// A call whose first open axis is long enough that no cache holds its rows.
 class LargeCall {
@@ -179,7 +179,7 @@ std::string tuneCall(Kernel &kernel, const normc_call &call,
   std::string report =
       llvm::formatv("{0} at width {1} on {2}: {3} schedule(s) timed\n"
                     "  default {4,9:F1} us  {5}\n",
-                    kernel.signature.name, subject->width, subject->device,
+                    kernel.declaration.name, subject->width, subject->device,
                     count, usual.microseconds, usual.schedule);
   report += gains ? llvm::formatv("  best    {0,9:F1} us  {1}\n",
                                   best.microseconds, best.schedule)
@@ -191,8 +191,8 @@ std::string tuneCall(Kernel &kernel, const normc_call &call,
 } // namespace
 
 std::string tune(Kernel &kernel, const normc_call &call, bool backward) {
-  if (!kernel.signature.isRowwise)
-    refuseArgument(kernel.signature.name +
+  if (!kernel.declaration.isRowwise)
+    refuseArgument(kernel.declaration.name +
                    " is a pointer-level kernel, which cannot be run on made-up "
                    "data; tune it with normc.autotune");
   const Place &place = Place::named(call.target);
@@ -211,7 +211,7 @@ std::string tune(Kernel &kernel, const normc_call &call, bool backward) {
   if (!backward)
     return tuneCall(kernel, large.get(), file);
   const Derivative &derivative =
-      Derivative::find(kernel, large.get(), nullptr, inspect);
+      Derivative::find({kernel, large.get(), inspect}, nullptr);
   BackwardExample example(derivative, large.get(), {});
   return tuneCall(*derivative.backward, example.getCall(), file);
 }

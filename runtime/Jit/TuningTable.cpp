@@ -33,10 +33,10 @@ static std::string describeCall(const BoundCall &call) {
         !llvm::is_contained({"None", "False"},
                             llvm::StringRef(toString(type.constant))))
       arguments.push_back(
-          call.getSignature().describeArgument(call.getTypes(), i));
+          call.getDeclaration().describeArgument(call.getTypes(), i));
   for (unsigned index : call.getRequest().summed)
     arguments.push_back("sums result " + std::to_string(index));
-  return call.getSignature().name + "(" + llvm::join(arguments, ", ") + ")";
+  return call.getDeclaration().name + "(" + llvm::join(arguments, ", ") + ")";
 }
 
 static std::string digestMeaning(const BoundCall &call) {

@@ -7,7 +7,6 @@
 #include "runtime/Jit/Unwrap.h"
 
 namespace normc {
-namespace {
 
 std::string nameVariant(const TypedKernel &kernel,
                         const VariantRequest &request) {
@@ -26,6 +25,8 @@ std::string nameVariant(const TypedKernel &kernel,
   request.addTo(key);
   return digestOf(key.str());
 }
+
+namespace {
 
 std::unique_ptr<Artifact> readOrCompile(const std::string &digest,
                                         const TypedKernel &kernel,

@@ -1,4 +1,4 @@
-// Finds the code for a variant: in memory, then on disk, then by compiling.
+// Finds the code for a step: in memory, then on disk, then by compiling.
 
 #ifndef NORMC_RUNTIME_JIT_VARIANTS_H
 #define NORMC_RUNTIME_JIT_VARIANTS_H
@@ -8,6 +8,32 @@
 #include "runtime/Launch/Kernel.h"
 
 namespace normc {
+
+/// A kernel to compile, with a copy of all that its request points to.
+struct KernelRequest {
+  KernelRequest(TypedKernel typed, const VariantRequest &request)
+      : typed(std::move(typed)),
+        assumptions(request.assumptions.begin(), request.assumptions.end()),
+        summed(request.summed.begin(), request.summed.end()),
+        schedule(request.schedule), rest(request) {}
+
+  VariantRequest get() const {
+    VariantRequest request = rest;
+    request.assumptions = assumptions;
+    request.summed = summed;
+    request.schedule = schedule;
+    request.layout = {};
+    return request;
+  }
+
+  TypedKernel typed;
+  std::vector<Assumption> assumptions;
+  std::vector<unsigned> summed;
+  std::string schedule;
+
+private:
+  VariantRequest rest;
+};
 
 struct Compiled {
   Artifact artifact;
@@ -21,6 +47,10 @@ void catchFatalErrors();
 /// Consults no cache. Throws Failure.
 Compiled compileVariant(const TypedKernel &kernel,
                         const VariantRequest &request, Stage stage);
+
+/// Equal for requests that give the same code.
+std::string nameVariant(const TypedKernel &kernel,
+                        const VariantRequest &request);
 
 SharedCode loadVariant(const TypedKernel &kernel,
                        const VariantRequest &request);

@@ -1,5 +1,4 @@
-// The derivative of a row function, as two more row functions. normc/tooling.h
-// describes their parameters.
+// The derivative of a row function, as two more row functions.
 
 #ifndef NORMC_RUNTIME_LAUNCH_DERIVATIVE_H
 #define NORMC_RUNTIME_LAUNCH_DERIVATIVE_H
@@ -9,7 +8,15 @@
 namespace normc {
 
 struct DerivativeFacts {
-  Signature nameBackward(const Signature &function) const;
+  /// The backward is a row function. Its arguments are, in order:
+  /// - the function's own, with None for each tensor that is not read;
+  /// - one for each of the forward's results, None unless it is read;
+  /// - one for each of the function's results: its gradient, or None;
+  /// - one for each parameter: the dtype of its gradient, or None;
+  /// - the width of the rows, which none of those tensors may have.
+  Declaration nameBackward(const Declaration &function) const;
+  /// The first parameter whose gradient is this one's, given one shape.
+  size_t firstEqual(size_t parameter) const;
 
   // One of each for each parameter.
   std::vector<ArgumentType> types;
@@ -29,40 +36,18 @@ struct DerivativeFacts {
 struct Derivative : DerivativeFacts {
   /// `wanted` has a flag for each of the call's arguments. Null means every
   /// tensor of floats. Throws Failure.
-  static const Derivative &find(Kernel &kernel, const normc_call &call,
-                                const uint8_t *wanted,
-                                BoundCall::Purpose purpose);
+  static const Derivative &find(const BoundArguments &call,
+                                const uint8_t *wanted);
 
-  /// Refuses a result that would overwrite what the backward reads.
-  void launchForward(const normc_call &call) const;
+  /// Throws Failure unless they are those that it was derived for.
+  void requireTypes(Types given) const;
+  /// Refuses a result that would overwrite what the backward reads. `visit`
+  /// sees the call first.
+  void
+  launchForward(const normc_call &call,
+                const std::function<void(const BoundCall &)> &visit = {}) const;
 
   std::unique_ptr<Kernel> forward, backward;
-};
-
-/// The call of the backward kernel that normc_launch_backward stands for. All
-/// functions throw Failure.
-class BackwardCall {
-public:
-  BackwardCall(const Derivative &derivative, const normc_call &forward,
-               const DLTensor *const *incoming,
-               const DLTensor *const *outgoing);
-  BackwardCall(const BackwardCall &) = delete;
-  BackwardCall &operator=(const BackwardCall &) = delete;
-
-  void launch() const;
-
-  normc_call call;
-
-private:
-  void addArguments(const normc_call &forward);
-  void addResult(const DLTensor *tensor, size_t index, const char *role);
-  void addGradients(const normc_call &forward, const DLTensor *const *outgoing);
-
-  const Derivative &derivative;
-  SmallList<normc_value, 32> arguments;
-  SmallList<const DLTensor *> gradients;
-  /// What the forward's arguments broadcast to.
-  Extents shape;
 };
 
 } // namespace normc

@@ -5,7 +5,7 @@
 
 namespace normc {
 
-std::string Signature::describeArgument(Types types, size_t index) const {
+std::string Declaration::describeArgument(Types types, size_t index) const {
   const ArgumentType &type = types[index];
   const std::string &own = parameters[index].name;
   if (type.kind != ArgumentType::Known)
@@ -14,7 +14,7 @@ std::string Signature::describeArgument(Types types, size_t index) const {
                              : "=" + toString(type.constant));
 }
 
-std::string Signature::describeCall(Types types) const {
+std::string Declaration::describeCall(Types types) const {
   std::string list;
   for (size_t i = 0; i < types.size(); ++i)
     list += (i ? ", " : "") + describeArgument(types, i);
@@ -66,16 +66,16 @@ void VariantRequest::addTo(Key &key) const {
   }
 }
 
-const LoadedKernel &Instance::getVariant(const BoundCall &call) {
+const LoadedProgram &Instance::getVariant(const BoundCall &call) {
   VariantRequest request = call.getRequest();
   Key key;
   key.add(request.place);
   request.addTo(key);
-  return *variants.get(
-      key.str(), [&] { return std::make_unique<SharedCode>(load(call)); });
+  return variants.get(
+      key.str(), [&] { return std::make_unique<LoadedProgram>(load(call)); });
 }
 
-Kernel::Kernel(Signature signature) : signature(std::move(signature)) {}
+Kernel::Kernel(Declaration declaration) : declaration(std::move(declaration)) {}
 Kernel::~Kernel() = default;
 
 Instance &Kernel::getInstance(Types types) {

@@ -5,7 +5,7 @@
 #define NORMC_RUNTIME_LAUNCH_KERNEL_H
 
 #include "runtime/Launch/Memo.h"
-#include "runtime/Launch/SharedCode.h"
+#include "runtime/Launch/Program.h"
 #include "support/Typing.h"
 
 namespace normc {
@@ -17,7 +17,7 @@ struct Place;
 using Types = std::span<const ArgumentType>;
 using Flags = std::span<const uint8_t>;
 
-struct Signature {
+struct Declaration {
   struct Parameter {
     std::string name;
     bool isConstexpr = false;
@@ -64,6 +64,8 @@ struct VariantRequest {
   int64_t period = 1;
   /// False if every product must be rounded before it is added.
   bool fusesProducts = true;
+  /// The parameter behind each assumption. The other fields imply it.
+  std::span<const Slot> layout;
 
   /// Adds all but the place.
   void addTo(Key &key) const;
@@ -75,23 +77,23 @@ public:
   explicit Instance(Typing typing) : typing(std::move(typing)) {}
   virtual ~Instance() = default;
 
-  const LoadedKernel &getVariant(const BoundCall &call);
+  const LoadedProgram &getVariant(const BoundCall &call);
   /// Whether this width is to have code of its own.
   virtual bool specialises(int64_t width) = 0;
 
   const Typing typing;
 
 private:
-  virtual SharedCode load(const BoundCall &call) = 0;
+  virtual LoadedProgram load(const BoundCall &call) = 0;
 
-  Memo<SharedCode> variants;
+  Memo<LoadedProgram> variants;
 };
 
 /// It remembers what has been worked out for the calls so far. Any number of
 /// threads may use one. All functions throw Failure.
 class Kernel {
 public:
-  explicit Kernel(Signature signature);
+  explicit Kernel(Declaration declaration);
   virtual ~Kernel();
 
   /// The parameter must have one.
@@ -100,10 +102,8 @@ public:
   /// The flags are for each parameter: whether its gradient will be asked for,
   /// and whether it serves many rows, as a weight does.
   const Derivative &getDerivative(Types types, Flags wanted, Flags shared);
-  /// The kernel that adds up the partials of so many sums.
-  virtual Kernel &getFinisher(size_t sumCount, bool onCpu) = 0;
 
-  const Signature signature;
+  const Declaration declaration;
 
 private:
   virtual std::unique_ptr<Instance> makeInstance(Types types) = 0;

@@ -12,15 +12,14 @@ namespace normc {
 static constexpr int64_t trialLength = 1 << 21;
 
 void BoundCall::bindPointers() {
-  const Signature &function = kernel.signature;
+  const Declaration &function = kernel.declaration;
   if (call.result_count)
     refuseArgument(function.name +
                    " is a pointer-level kernel, so it takes no 'out'");
-  std::array<int64_t, 3> grid = checkGrid();
-  hasWork = std::ranges::count(grid, 0) == 0;
+  hasWork = std::count(call.grid, call.grid + call.grid_rank, 0) == 0;
   if (pickedParameter)
     types[*pickedParameter] = {.constant = pickLength(*pickedParameter)};
-  instance = &findInstance();
+  instance = &kernel.getInstance(getTypes());
 
   bool wantsAlignment = !place->isCpu;
   // Offsets count elements, so no greater multiple can widen an access.
@@ -38,23 +37,23 @@ void BoundCall::bindPointers() {
       ++parameter;
     bool specialises = function.parameters[parameter++].isSpecialised;
     auto value = static_cast<int64_t>(operand.bits);
+    Slot slot{Slot::Number, static_cast<int32_t>(i)};
     if (operand.tensor)
-      parameters.addPointer(*operand.tensor, role.isStored,
-                            {specialises && wantsAlignment
-                                 ? alignmentOf(operand.tensor->address)
-                                 : 1});
+      parameters.add({role.isStored ? Slot::Written : Slot::Read, slot.operand},
+                     {specialises && wantsAlignment
+                          ? alignmentOf(operand.tensor->address)
+                          : 1});
     else if (!specialises)
-      parameters.add(operand.bits);
+      parameters.add(slot);
     else if ((role.isStride && value == 1) ||
              (role.isWidth &&
               (purpose == Purpose::Inspect || instance->specialises(value))))
-      parameters.add(operand.bits, {.value = value});
+      parameters.add(slot, {.value = value});
     else
       parameters.add(
-          operand.bits,
+          slot,
           {role.isOffset ? std::min(alignmentOf(value), usefulDivisor) : 1});
   }
-  parameters.addGrid(grid);
   findAliases();
 
   for (size_t i = 0; i < call.arg_count; ++i)
@@ -68,7 +67,7 @@ std::array<int64_t, 3> BoundCall::checkGrid() const {
   if (purpose == Purpose::Inspect && !call.grid_rank)
     return grid;
   if (call.grid_rank < 1 || call.grid_rank > grid.size())
-    refuseArgument(kernel.signature.name +
+    refuseArgument(kernel.declaration.name +
                    " is a pointer-level kernel, so it needs a grid of one to "
                    "three axes");
   int64_t total = 1;
@@ -88,15 +87,16 @@ std::array<int64_t, 3> BoundCall::checkGrid() const {
 int64_t BoundCall::pickLength(size_t parameter) {
   types[parameter] = {.constant = trialLength, .isTrial = true};
   std::optional<int64_t> width;
-  const std::vector<ArgumentRole> &roles = findInstance().typing.roles;
+  const std::vector<ArgumentRole> &roles =
+      kernel.getInstance(getTypes()).typing.roles;
   for (size_t i = 0; i < operands.size(); ++i)
     if (roles[i].boundedLength == trialLength)
       width =
           std::max(width.value_or(1), static_cast<int64_t>(operands[i].bits));
-  const std::string &name = kernel.signature.parameters[parameter].name;
+  const std::string &name = kernel.declaration.parameters[parameter].name;
   if (!width)
     refuseArgument(
-        kernel.signature.text + " is missing the argument '" + name +
+        kernel.declaration.text + " is missing the argument '" + name +
         "'; the runtime picks it only if every access is masked with "
         "`nl.arange(0, " +
         name + ") < n`, where n is an int argument");
@@ -114,19 +114,18 @@ std::vector<ArgumentType> BoundCall::getTrialTypes() const {
 /// A kernel may touch anything between a tensor's first and last byte.
 void BoundCall::findAliases() {
   auto &assumptions = parameters.assumptions;
-  for (const Region &written : parameters.regions) {
-    for (const Region &other : parameters.regions) {
-      const View &a = *operands[written.slot].tensor,
-                 &b = *operands[other.slot].tensor;
-      if (!written.isWritten || written.slot == other.slot ||
-          !rangesOverlap(a, b))
+  for (Slot written : parameters.layout) {
+    if (written.kind != Slot::Written)
+      continue;
+    for (Slot other : parameters.layout) {
+      int32_t i = written.operand, j = other.operand;
+      const View *a = operands[i].tensor, *b = operands[j].tensor;
+      if (!b || i == j || !rangesOverlap(*a, *b))
         continue;
       // Overlaps are rare, so one group for all of them loses little.
-      assumptions[written.slot].aliasGroup =
-          assumptions[other.slot].aliasGroup = 0;
-      if (a.address == b.address && a.dtype == b.dtype)
-        assumptions[std::max(written.slot, other.slot)].sameAs =
-            static_cast<int32_t>(std::min(written.slot, other.slot));
+      assumptions[i].aliasGroup = assumptions[j].aliasGroup = 0;
+      if (a->address == b->address && a->dtype == b->dtype)
+        assumptions[std::max(i, j)].sameAs = std::min(i, j);
     }
   }
 }
@@ -144,7 +143,7 @@ std::optional<std::pair<std::string_view, int64_t>>
 BoundCall::getPickedLength() const {
   if (!pickedParameter)
     return std::nullopt;
-  return {{kernel.signature.parameters[*pickedParameter].name,
+  return {{kernel.declaration.parameters[*pickedParameter].name,
            std::get<int64_t>(types[*pickedParameter].constant)}};
 }
 

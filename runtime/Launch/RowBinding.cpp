@@ -25,68 +25,45 @@ static int64_t generalLength(int64_t width, bool hasVectors) {
                                               : ceilPowerOfTwo(width);
 }
 
-void BoundCall::classifyRows() {
-  const Signature &function = kernel.signature;
-  if (call.grid_rank)
-    refuseArgument(function.name + " is a row function, so it takes no grid");
-  if (views.empty())
-    refuseArgument("no argument is a tensor in the call " +
-                   function.describeCall({types.data(), types.size()}));
-  int64_t givenWidth = 1;
-  if (function.returnsGradients) {
-    givenWidth = static_cast<int64_t>(operands.back().bits);
-    if (types.back().kind != ArgumentType::Integer || givenWidth < 0)
-      refuseArgument("the last argument of " + function.name + " is the width");
-    operands.pop_back();
-    types.pop_back();
-  }
-  rows.emplace(std::span(operands.data(), operands.size()), givenWidth);
-  const View *view = views.data();
-  for (ArgumentType &type : types)
-    if (type.isTensor())
-      type.kind =
-          rows->isRow(*view++) ? ArgumentType::Row : ArgumentType::PerRow;
-}
-
 void BoundCall::bindRows() {
-  const Signature &function = kernel.signature;
-  instance = &findInstance();
+  const Declaration &function = kernel.declaration;
+  instance = &kernel.getInstance(getTypes());
   const std::vector<ArgumentType> &expected = instance->typing.results;
   if (call.result_count && call.result_count != expected.size())
     refuseArgument(function.name + " has " + std::to_string(expected.size()) +
                    " result(s), but 'out' has " +
                    std::to_string(call.result_count));
-  RowCall::Memory given = function.returnsGradients ? RowCall::Memory::Gradient
-                                                    : RowCall::Memory::Given;
-  RowCall::Memory allocated = purpose == Purpose::Launch
-                                  ? RowCall::Memory::Given
-                                  : RowCall::Memory::Described;
+  Signature::Memory given = function.returnsGradients
+                                ? Signature::Memory::Gradient
+                                : Signature::Memory::Given;
+  Signature::Memory allocated = purpose == Purpose::Launch
+                                    ? Signature::Memory::Given
+                                    : Signature::Memory::Described;
   results.reserve(expected.size());
   for (size_t i = 0; i < expected.size(); ++i) {
     const ArgumentType &type = expected[i];
     bool isGiven = call.result_count && call.results[i];
-    rows->addResult(results.emplace_back(makeResult(i, isGiven)), type,
-                    isGiven ? given : allocated);
+    requireSameDevice(views.front(),
+                      results.emplace_back(makeResult(i, isGiven)));
+    signature.addResult(results.back(), type, isGiven ? given : allocated);
     hasWork |= !results.back().isEmpty();
   }
 
   bool isGpu = !place->isCpu;
   bool hasMargin =
       isGpu && call.schedule && Schedule::parse(call.schedule).margin;
-  rows->arrange(hasMargin);
-  if (rows->countLooped())
-    for (const RowCall::Sum &sum : rows->describeSums(1))
-      summed.push_back(sum.index);
+  signature.arrange(hasMargin);
 
-  int64_t width = rows->getWidth();
+  int64_t width = broadcast.width;
+  Signature::WidthPolicy &policy = signature.policy;
   policy = {purpose == Purpose::Inspect
                 ? width > 0
                 : hasWork && instance->specialises(width),
             isGpu};
   // A period rounds the number of blocks, which could take up the margin.
   if (isGpu && !hasMargin)
-    policy.period = rows->findPeriod(policy);
-  rows->pack(policy, {}, parameters);
+    policy.period = signature.findPeriod();
+  signature.listParameters(parameters);
   const Assumption &ofWidth = parameters.assumptions.back();
   length = policy.isConstant
                ? width
@@ -94,32 +71,33 @@ void BoundCall::bindRows() {
 }
 
 std::string_view BoundCall::describeAlignment() const {
-  if (!rows || !policy.isConstant)
+  const Signature::WidthPolicy &policy = signature.policy;
+  if (!policy.isConstant)
     return {};
   if (policy.period > 1)
     return "peeled";
-  return !policy.wantsAlignment || rows->isAligned(policy) ? "aligned"
-                                                           : "unaligned";
+  return !policy.wantsAlignment || signature.isAligned() ? "aligned"
+                                                         : "unaligned";
 }
 
 bool BoundCall::forgoPeeling() {
-  if (std::exchange(policy.period, 1) == 1)
+  if (std::exchange(signature.policy.period, 1) == 1)
     return false;
   parameters = {};
-  rows->pack(policy, {}, parameters);
+  signature.listParameters(parameters);
   return true;
 }
 
 View BoundCall::makeResult(size_t index, bool isGiven) {
   const Typing &typed = instance->typing;
-  std::string_view name = kernel.signature.returnsGradients
+  std::string_view name = kernel.declaration.returnsGradients
                               ? "an outgoing gradient"
                               : nameOfResult(index, typed.results.size());
   if (isGiven)
     return makeView(*call.results[index], name);
 
   const ArgumentType &type = typed.results[index];
-  Extents shape = rows->resultShape(type);
+  Extents shape = broadcast.shapeOf(type);
   auto ndim = static_cast<int32_t>(shape.size());
   if (purpose == Purpose::Inspect) {
     standIns.push_back(nullptr);
@@ -127,16 +105,12 @@ View BoundCall::makeResult(size_t index, bool isGiven) {
         {nullptr, device, ndim, toDLPack(type.dtype), shape.data()}, name,
         standIns.size() - 1);
   }
-  normc_result wanted{index,       typed.results.size(), typed.returnsTuple,
-                      device,      toDLPack(type.dtype), ndim,
-                      shape.data()};
-  const DLTensor *tensor =
-      call.allocate ? call.allocate(call.allocate_context, &wanted) : nullptr;
-  if (!tensor)
-    refuseArgument("no memory was given for '" + std::string(name) +
-                   "', which is " + std::string(nameOf(type.dtype)) +
-                   " of shape " + toString(shape));
-  return makeView(*tensor, name);
+  return makeView(
+      allocateResult(call,
+                     {index, typed.results.size(), typed.returnsTuple, device,
+                      toDLPack(type.dtype), ndim, shape.data()},
+                     name),
+      name);
 }
 
 } // namespace normc

@@ -1,7 +1,7 @@
 #include "runtime/Launch/Scratch.h"
 
-#include "runtime/Launch/Parameters.h"
 #include "runtime/Launch/Place.h"
+#include "runtime/Launch/Signature.h"
 #include "support/Error.h"
 
 namespace normc {

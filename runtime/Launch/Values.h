@@ -4,6 +4,7 @@
 #define NORMC_RUNTIME_LAUNCH_VALUES_H
 
 #include "normc/normc.h"
+#include "runtime/Launch/View.h"
 #include "support/Constant.h"
 #include "support/Error.h"
 
@@ -38,6 +39,21 @@ inline Constant toConstant(const normc_value &value, std::string_view name) {
     break;
   }
   refuseArgument("'" + std::string(name) + "' is not a valid normc_value");
+}
+
+/// Asks the call's allocator. Throws Failure, naming `name`.
+inline const DLTensor &allocateResult(const normc_call &call,
+                                      const normc_result &wanted,
+                                      std::string_view name) {
+  const DLTensor *tensor =
+      call.allocate ? call.allocate(call.allocate_context, &wanted) : nullptr;
+  if (!tensor)
+    refuseArgument(
+        "no memory was given for '" + std::string(name) + "', which is " +
+        std::string(nameOf(fromDLPack(wanted.dtype).value_or(DType()))) +
+        " of shape " +
+        toString(Extents(wanted.shape, wanted.shape + wanted.ndim)));
+  return *tensor;
 }
 
 } // namespace normc

@@ -50,7 +50,7 @@ static bool measure(View &view, const int64_t *strides) {
   return view.begin < view.end;
 }
 
-View View::of(const DLTensor &tensor, std::string_view name) {
+View View::shapeOf(const DLTensor &tensor, std::string_view name) {
   std::optional<DType> dtype = fromDLPack(tensor.dtype);
   if (!dtype)
     refuse(name, "has a dtype that normc does not support (DLPack code " +
@@ -61,10 +61,16 @@ View View::of(const DLTensor &tensor, std::string_view name) {
                      "float8_e5m2, float16, bfloat16, float32 or float64");
   if (tensor.ndim < 0 || (tensor.ndim > 0 && !tensor.shape))
     refuse(name, "has no valid shape");
-  View view{name, reinterpret_cast<uint64_t>(tensor.data) + tensor.byte_offset,
-            *dtype, checkDevice(tensor.device, name)};
+  View view{name, 0, *dtype};
   for (int64_t extent : std::span(tensor.shape, tensor.ndim))
     view.shape.push_back(extent);
+  return view;
+}
+
+View View::of(const DLTensor &tensor, std::string_view name) {
+  View view = shapeOf(tensor, name);
+  view.address = reinterpret_cast<uint64_t>(tensor.data) + tensor.byte_offset;
+  view.device = checkDevice(tensor.device, name);
   if (std::ranges::any_of(view.shape,
                           [](int64_t extent) { return extent < 0; }) ||
       !measure(view, tensor.strides))
@@ -92,6 +98,15 @@ View View::standIn(const DLTensor &tensor, std::string_view name,
       ((number + 1) << 48) - reinterpret_cast<uint64_t>(&concrete);
   concrete.device = {kDLCPU, 0};
   return of(concrete, name);
+}
+
+DLTensor View::toDLPack() const {
+  return {reinterpret_cast<void *>(address),
+          device,
+          static_cast<int32_t>(shape.size()),
+          normc::toDLPack(dtype),
+          const_cast<int64_t *>(shape.data()),
+          const_cast<int64_t *>(strides.data())};
 }
 
 std::string View::describe() const {

@@ -22,10 +22,14 @@ inline constexpr int64_t anyExtent = -1, standInExtent = 16;
 struct View {
   /// Throws Failure, naming `name`, unless kernels can address the tensor.
   static View of(const DLTensor &tensor, std::string_view name);
+  /// Only its dtype and its shape, which may have negative extents.
+  static View shapeOf(const DLTensor &tensor, std::string_view name);
   /// A tensor that is only described, at a made-up aligned address.
   static View standIn(const DLTensor &tensor, std::string_view name,
                       size_t number);
 
+  /// It points into this view.
+  DLTensor toDLPack() const;
   int64_t elementBytes() const { return bytesOf(dtype); }
   bool isEmpty() const { return begin == end; }
   /// "'x' of shape [8, 4096]".

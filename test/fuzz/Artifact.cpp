@@ -19,8 +19,11 @@ static std::string bytesOf(T value) {
 static std::string seal(std::string_view input) {
   constexpr size_t sizeOffset = 16, headerBytes = 24, sumBytes = 4;
   std::string file(input);
+  uint32_t version = input.find("\"finishers\"") == std::string_view::npos
+                         ? ArtifactFile::formatVersion
+                         : 1;
   if (!ArtifactFile::isOne(input))
-    file = "\x89NORMC\r\n" + bytesOf(ArtifactFile::formatVersion) +
+    file = "\x89NORMC\r\n" + bytesOf(version) +
            bytesOf<uint32_t>(input.size()) + bytesOf<uint64_t>(0) + file +
            "some code" + bytesOf<uint32_t>(0);
   if (file.size() < headerBytes + sumBytes)
@@ -39,6 +42,7 @@ bool readArtifact(std::string_view input) {
   } catch (const Failure &) {
     return false;
   }
+  file.version = ArtifactFile::formatVersion;
   require(describeArtifact(ArtifactFile::parse(file.serialise(), "its copy")) ==
               describeArtifact(file),
           "an artifact changes when it is written and read");

@@ -263,7 +263,7 @@ def test_the_commands_show_progress_and_contents_and_run_an_artifact(built):
     assert last == "wrote model.normc"
     text = built.succeeds("inspect", "model.normc").stdout
     assert (
-        f"format 1, built by normc {normc.__version__}: 4 kernel(s), {len(steps)} variant" in text
+        f"format 2, built by normc {normc.__version__}: 4 kernel(s), {len(steps)} variant" in text
     )
     assert "  width 1000: x86-64-v2, x86-64-v3, x86-64-v4, sm_80, gfx942\n" in text
     assert "  backward for x, weight; it reads x, weight, saved 0" in text
@@ -309,8 +309,8 @@ def signed(body):
         (lambda b: b.replace(b"\r\n", b"\n"), "copied as text"),
         (lambda b: b"import normc\n", "is not a normc artifact"),
         (
-            lambda b: b[:8] + b"\2" + b[9:],
-            "format 2, and this normc reads up to 1; install a newer",
+            lambda b: b[:8] + b"\3" + b[9:],
+            "format 3, and this normc reads up to 2; install a newer",
         ),
         (lambda b: signed(b[:-4].replace(b'"roles"', b'"rules"')), "malformed index.*roles"),
         (lambda b: signed(b[:-4].replace(b'"own_results":1', b'"own_results":7')), "does not fit"),

@@ -71,7 +71,7 @@ def test_a_backward_is_one_kernel_and_at_most_one_more(tmp_path, shapes, count):
     y = LAYER_NORM.kernel(*args)
     incoming = random_gradients(y)
     kernels = kernels_of(lambda: gradients_of(y, args, incoming, retain_graph=True), tmp_path)
-    assert [name for name, _ in kernels] == ["normc_f_backward", "normc_finish"][:count]
+    assert [name for name, _ in kernels] == ["normc_f_backward", "normc_second_stage"][:count]
 
 
 @pytest.mark.gpu

@@ -232,6 +232,39 @@ NORMC_API normc_error *normc_launch_backward(const normc_derivative *derivative,
                                              const DLTensor *const *incoming,
                                              const DLTensor *const *outgoing);
 
+/* Tapes ------------------------------------------------------------------- */
+
+/* What one forward has left for its backward: the call's constants and shapes,
+ * and where the tensors lie that the backward reads. It owns none of their
+ * memory, and can be used until its kernel is freed. */
+typedef struct normc_tape normc_tape;
+
+/* Is normc_differentiate and then normc_launch_forward, and gives a tape. */
+NORMC_API normc_error *normc_tape_record(normc_kernel *kernel,
+                                         const normc_call *call,
+                                         const uint8_t *wanted,
+                                         normc_tape **tape);
+NORMC_API void normc_tape_free(normc_tape *tape);
+
+/* It says which arguments and results the backward reads. */
+NORMC_API const normc_derivative *normc_tape_derivative(const normc_tape *tape);
+/* The backward's results are the wanted gradients, in the order of their
+ * arguments. Arguments whose gradients are equal share one. */
+NORMC_API size_t normc_tape_gradient_count(const normc_tape *tape);
+/* Which of those is this argument's. SIZE_MAX if none is. */
+NORMC_API size_t normc_tape_gradient_index(const normc_tape *tape,
+                                           size_t argument);
+
+/* `kept` is NULL if what the backward reads is still where the forward had it.
+ * Otherwise it lists those arguments and then those results, in order.
+ * `incoming` is as for normc_launch_backward. `call` has no arguments: it gives
+ * the stream and the like, and `results` or `allocate` for the gradients, which
+ * must be contiguous and may have any float dtype. */
+NORMC_API normc_error *normc_tape_backward(const normc_tape *tape,
+                                           const DLTensor *const *kept,
+                                           const DLTensor *const *incoming,
+                                           const normc_call *call);
+
 /* Warnings ---------------------------------------------------------------- */
 
 /* Receives warnings, such as that the cache cannot be written, on the thread

@@ -257,6 +257,38 @@ private:
   std::shared_ptr<const normc_derivative> handle;
 };
 
+/// It keeps its kernel alive, but no tensor. See normc_tape.
+class Tape {
+public:
+  Tape(normc_tape *handle, std::shared_ptr<normc_kernel> kernel)
+      : kernel(std::move(kernel)), handle(handle, normc_tape_free) {}
+
+  Derivative derivative() const {
+    return Derivative({kernel, normc_tape_derivative(get())});
+  }
+  size_t gradientCount() const { return normc_tape_gradient_count(get()); }
+  size_t gradientIndex(size_t argument) const {
+    return normc_tape_gradient_index(get(), argument);
+  }
+
+  /// What the backward reads must still be where the forward had it.
+  void backward(List<Slot> incoming, List<Slot> gradients,
+                const Options &options = {}) const {
+    if (incoming.size() != derivative().resultCount())
+      throw std::invalid_argument(
+          "a backward needs a gradient or nullptr for each result");
+    detail::Call call({}, gradients, options);
+    call.finish(normc_tape_backward(get(), nullptr, detail::tensorsOf(incoming),
+                                    &call.call));
+  }
+
+  const normc_tape *get() const { return handle.get(); }
+
+private:
+  std::shared_ptr<normc_kernel> kernel;
+  std::shared_ptr<normc_tape> handle;
+};
+
 /// Copies share one kernel, and any number of threads may use it.
 class Kernel {
 public:
@@ -282,21 +314,35 @@ public:
   /// `wanted` has a flag for each argument. Empty means every tensor of floats.
   Derivative differentiate(List<Value> arguments,
                            List<uint8_t> wanted = {}) const {
-    if (wanted.size() && wanted.size() != arguments.size())
-      throw std::invalid_argument(
-          "differentiate needs a flag for each argument");
     Options none;
     detail::Call call(arguments, {}, none);
     const normc_derivative *derivative = nullptr;
-    check(normc_differentiate(get(), &call.call,
-                              wanted.size() ? wanted.data() : nullptr,
+    check(normc_differentiate(get(), &call.call, flagsOf(wanted, arguments),
                               &derivative));
     return Derivative({handle, derivative});
+  }
+
+  /// Launches the forward of that derivative, whose results include the saved
+  /// ones.
+  Tape record(List<Value> arguments, List<Slot> results,
+              List<uint8_t> wanted = {}, const Options &options = {}) const {
+    detail::Call call(arguments, results, options);
+    normc_tape *tape = nullptr;
+    call.finish(normc_tape_record(get(), &call.call, flagsOf(wanted, arguments),
+                                  &tape));
+    return {tape, handle};
   }
 
   normc_kernel *get() const { return handle.get(); }
 
 private:
+  static const uint8_t *flagsOf(List<uint8_t> wanted, List<Value> arguments) {
+    if (wanted.size() && wanted.size() != arguments.size())
+      throw std::invalid_argument(
+          "a derivative needs a flag for each argument");
+    return wanted.size() ? wanted.data() : nullptr;
+  }
+
   std::shared_ptr<normc_kernel> handle;
 };
 

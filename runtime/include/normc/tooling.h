@@ -55,14 +55,26 @@ NORMC_API const char *normc_kernel_doc(const normc_kernel *kernel);
 NORMC_API int normc_kernel_parameter_is_constexpr(const normc_kernel *kernel,
                                                   size_t index);
 
-/* Shows `visit` each result that a launch of a row function would allocate, or
- * one of its derivative's forward if `derivative` is not NULL. Of the call it
- * reads only the arguments, and of their tensors only the dtypes and shapes. */
-typedef void (*normc_result_fn)(void *context, const normc_result *result);
-NORMC_API normc_error *
-normc_describe_results(normc_kernel *kernel, const normc_derivative *derivative,
-                       const normc_call *call, normc_result_fn visit,
-                       void *context);
+typedef struct normc_describer {
+  void (*visit)(void *context, const normc_result *result);
+  /* Two extents must be equal for the operands to broadcast. */
+  void (*equate)(void *context, int64_t first, int64_t second);
+  void *context;
+} normc_describer;
+
+/* These two read only the call's arguments, and of their tensors only the
+ * dtypes and shapes. A negative leading extent is a symbol, for a number other
+ * than 1. The first shows each result that a launch of a row function would
+ * allocate, or normc_tape_record if `wanted` is not NULL. */
+NORMC_API normc_error *normc_describe_results(normc_kernel *kernel,
+                                              const normc_call *call,
+                                              const uint8_t *wanted,
+                                              const normc_describer *describer);
+/* The tape that normc_tape_record would give. Its backward needs `kept`. */
+NORMC_API normc_error *normc_tape_describe(normc_kernel *kernel,
+                                           const normc_call *call,
+                                           const uint8_t *wanted,
+                                           normc_tape **tape);
 
 /* Sets stored[i], for each parameter of a pointer-level kernel, to whether this
  * call would store through it. Compiles and launches nothing. */
@@ -75,27 +87,12 @@ NORMC_API normc_error *normc_launch_noting_stores(normc_kernel *kernel,
                                                   const normc_call *call,
                                                   uint8_t *stored);
 
-/* What a framework needs to call a derivative's backward with only the tensors
- * that it reads. */
-typedef struct normc_derivative_parts {
-  /* Not to be freed. A row function whose arguments are, in order:
-   *  - the function's own, with None for each tensor that is not read;
-   *  - one for each of the forward's results, None unless it is read;
-   *  - one for each of the function's results: its gradient, or None;
-   *  - one for each of the function's parameters: the dtype to give its
-   *    gradient in, or None to leave it out;
-   *  - the width of the function's rows, which none of those tensors may have.
-   * At least one gradient must come in and one go out. The call must give a
-   * contiguous result for each that goes out, in its operand's shape, and have
-   * at least one row. */
-  normc_kernel *backward;
-  int in_tuple;
-  /* Nonzero from an artifact, whose code is for contiguous gradients. */
-  int precompiled;
-} normc_derivative_parts;
-
-NORMC_API normc_derivative_parts
-normc_derivative_get_parts(const normc_derivative *derivative);
+/* Zero if the function returns one bare value. */
+NORMC_API int
+normc_derivative_returns_tuple(const normc_derivative *derivative);
+/* Nonzero from an artifact, whose code is for contiguous gradients. */
+NORMC_API int
+normc_derivative_is_precompiled(const normc_derivative *derivative);
 
 /* These three take a call whose tensors only describe: `data` is NULL, and an
  * extent other than a row's width may be -1, for any. `call->target` is "cpu",

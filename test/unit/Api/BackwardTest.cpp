@@ -233,3 +233,31 @@ TEST(Handles, NullOnesAreHarmless) {
               HasSubstr("is NULL"));
   EXPECT_THAT(take(normc_preload(nullptr)), HasSubstr("'module' is NULL"));
 }
+
+TEST_F(Backward, ATapeRemembersWhatItsForwardKept) {
+  forward();
+  backward(dy, dweight.tensor);
+  Array sum{{rows, width}}, scalars{{rows, 1}}, shared{{rows, width}},
+      own{{width}};
+  normc::Tape tape = normc::Module::parse(source)["project"].record(
+      {x.tensor, residual.tensor, weight.tensor},
+      {y.tensor, sum.tensor, scalars.tensor});
+  // Both addends have one gradient, and the scale has none.
+  EXPECT_EQ(tape.gradientCount(), 2U);
+  EXPECT_THAT((std::array{tape.gradientIndex(0), tape.gradientIndex(1),
+                          tape.gradientIndex(2), tape.gradientIndex(3)}),
+              testing::ElementsAre(0, 0, 1, SIZE_MAX));
+  tape.backward({dy.tensor, nullptr}, {shared.tensor, own.tensor});
+  EXPECT_EQ(shared.values, dx.values);
+  EXPECT_EQ(own.values, dweight.values);
+
+  EXPECT_THAT(
+      messageOf([&] { tape.backward({dy.tensor, nullptr}, {own.tensor}); }),
+      HasSubstr("has 2 gradient(s), but was given 1"));
+  EXPECT_THAT(messageOf([&] { tape.backward({dy.tensor, nullptr}, {}); }),
+              HasSubstr("no memory was given for 'an outgoing gradient'"));
+  EXPECT_THAT(messageOf([&] {
+                tape.backward({nullptr, nullptr}, {shared.tensor, own.tensor});
+              }),
+              HasSubstr("needs a gradient to come in"));
+}

@@ -1,4 +1,4 @@
-#include "runtime/Launch/RowCall.h"
+#include "runtime/Launch/Signature.h"
 #include "support/Error.h"
 #include "test/unit/Launch/Views.h"
 
@@ -17,17 +17,19 @@ struct Packed {
 
 static Packed pack(const View &x, const View &weight) {
   std::array inputs{Operand{&x}, Operand{&weight}};
-  RowCall call(inputs);
-  View y = viewAt(1 << 28, call.resultShape({ArgumentType::Row}));
-  call.addResult(y, {ArgumentType::Row, y.dtype}, RowCall::Memory::Given);
-  call.arrange(/*wantsPersistence=*/false);
-  Packed packed{.rank = call.getRank()};
-  call.pack({.isConstant = true, .wantsAlignment = true}, {},
-            packed.parameters);
+  Broadcast broadcast(std::array{x, weight});
+  Signature signature(inputs, broadcast);
+  View y = viewAt(1 << 28, broadcast.shapeOf({ArgumentType::Row}));
+  signature.addResult(y, {ArgumentType::Row, y.dtype},
+                      Signature::Memory::Given);
+  signature.arrange(/*wantsPersistence=*/false);
+  signature.policy = {.isConstant = true, .wantsAlignment = true};
+  Packed packed{.rank = static_cast<unsigned>(signature.getLayout().rank)};
+  signature.listParameters(packed.parameters);
   return packed;
 }
 
-TEST(RowCall, TheNumberOfRowsNeverChangesTheVariant) {
+TEST(Signature, TheNumberOfRowsNeverChangesTheVariant) {
   for (int64_t width : {64, 66, 4099}) {
     View weight = viewAt(-8192, {width});
     Packed batch = pack(viewAt(0, {7, width}), weight);
@@ -39,14 +41,14 @@ TEST(RowCall, TheNumberOfRowsNeverChangesTheVariant) {
   }
 }
 
-TEST(RowCall, AxesMergeOnlyWhereEveryOperandAllows) {
+TEST(Signature, AxesMergeOnlyWhereEveryOperandAllows) {
   View x = viewAt(0, {2, 3, 4, 64});
   EXPECT_EQ(pack(x, viewAt(-8192, {64})).rank, 1U);
   EXPECT_EQ(pack(x, viewAt(-8192, {4, 64})).rank, 2U);
   EXPECT_EQ(pack(x, viewAt(-8192, {3, 1, 64})).rank, 3U);
 }
 
-TEST(RowCall, AlignmentCoversTheAddressTheStrideAndTheWidth) {
+TEST(Signature, AlignmentCoversTheAddressTheStrideAndTheWidth) {
   auto alignment = [](const View &x) {
     return pack(x, viewAt(-8192, {x.shape.back()}))
         .parameters.assumptions[0]
@@ -58,7 +60,18 @@ TEST(RowCall, AlignmentCoversTheAddressTheStrideAndTheWidth) {
   EXPECT_EQ(alignment(viewAt(0, {4, 60}, {64, 1})), 8);
 }
 
-TEST(RowCall, RefusesAShapeThatOverflows) {
+TEST(Signature, ASymbolBroadcastsWithOneAndMustEqualAnyOtherExtent) {
+  auto described = [](Extents shape) {
+    return View{.shape = std::move(shape)};
+  };
+  Broadcast broadcast(
+      std::array{described({-1, -2, -3, 8}), described({1, 5, -4, 1})});
+  EXPECT_EQ(toString(broadcast.shapeOf({ArgumentType::Row})), "[-1, 5, -3, 8]");
+  EXPECT_EQ(broadcast.equalities,
+            (std::vector<std::pair<int64_t, int64_t>>{{-4, -3}, {5, -2}}));
+}
+
+TEST(Signature, RefusesAShapeThatOverflows) {
   EXPECT_THROW(viewAt(0, {1LL << 40, 1LL << 40}), Failure);
   EXPECT_THROW(viewAt(0, {4, 4}, {INT64_MAX, 1}), Failure);
   EXPECT_THROW(pack(viewAt(0, {1LL << 40, 1, 8}, {0, 0, 1}),

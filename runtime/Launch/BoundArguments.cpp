@@ -1,0 +1,127 @@
+#include "runtime/Launch/BoundArguments.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace normc {
+
+BoundArguments::BoundArguments(Kernel &kernel, const normc_call &call,
+                               Purpose purpose)
+    : kernel(kernel), call(call), purpose(purpose) {
+  const Declaration &function = kernel.declaration;
+  if (call.arg_count > function.parameters.size())
+    refuseArgument(
+        function.text + " takes " + std::to_string(function.parameters.size()) +
+        " arguments, but was given " + std::to_string(call.arg_count));
+  if (call.num_warps < 0)
+    refuseArgument("num_warps must be positive");
+  views.reserve(call.arg_count);
+  for (size_t i = 0; i < function.parameters.size(); ++i)
+    bind(i, i < call.arg_count ? call.args[i] : normc_value{});
+
+  for (const View &view : views)
+    requireSameDevice(views.front(), view);
+  if (!views.empty())
+    device = views.front().device;
+  if (function.isRowwise)
+    classifyRows();
+}
+
+View BoundArguments::makeView(const DLTensor &tensor, std::string_view name) {
+  if (purpose == Purpose::Launch)
+    return View::of(tensor, name);
+  if (purpose == Purpose::Describe)
+    return View::shapeOf(tensor, name);
+  size_t number = std::ranges::find(standIns, &tensor) - standIns.begin();
+  standIns.push_back(&tensor);
+  return View::standIn(tensor, name, number);
+}
+
+void BoundArguments::bind(size_t index, const normc_value &value) {
+  const Declaration &function = kernel.declaration;
+  const Declaration::Parameter &parameter = function.parameters[index];
+  if (holdsTensor(value)) {
+    if (!value.as.tensor)
+      refuseArgument("'" + parameter.name + "' is a null tensor");
+    if (parameter.isConstexpr)
+      refuseArgument("'" + parameter.name +
+                     "' is a constexpr, so it cannot be a tensor");
+    const DLTensor &tensor = *value.as.tensor;
+    if (purpose == Purpose::Inspect && function.isRowwise && tensor.ndim > 0 &&
+        tensor.shape && tensor.shape[tensor.ndim - 1] == anyExtent)
+      refuseArgument(
+          "'" + parameter.name +
+          "' needs a number for its last axis: code is compiled for a width");
+    const View &view = views.emplace_back(makeView(tensor, parameter.name));
+    ArgumentType &type = types.emplace_back();
+    type.kind = ArgumentType::Pointer;
+    type.dtype = view.dtype;
+    operands.push_back({&view});
+  } else if (value.kind != NORMC_VALUE_DEFAULT) {
+    bindConstant(parameter, toConstant(value, parameter.name));
+  } else if (parameter.hasDefault) {
+    bindConstant(parameter, kernel.getDefault(index));
+  } else if (parameter.isConstexpr && !function.isRowwise && !pickedParameter) {
+    pickedParameter = types.size();
+    types.emplace_back();
+  } else {
+    std::string also =
+        parameter.isConstexpr && pickedParameter
+            ? "; the runtime can pick only one constexpr, and '" +
+                  function.parameters[*pickedParameter].name +
+                  "' is missing too"
+            : "";
+    refuseArgument(function.text + " is missing the argument '" +
+                   parameter.name + "'" + also);
+  }
+}
+
+void BoundArguments::bindConstant(const Declaration::Parameter &parameter,
+                                  const Constant &constant) {
+  // Any such string, "no" and "flase" too, would count as true.
+  if (std::holds_alternative<std::string>(constant) && parameter.isFlag)
+    refuseArgument("'" + parameter.name + "' is the string " +
+                   toString(constant) + "; write True or False");
+  const auto *integer = std::get_if<int64_t>(&constant);
+  const auto *real = std::get_if<double>(&constant);
+  if (parameter.isNonnegative &&
+      (integer ? *integer < 0 : real && (*real < 0 || std::isnan(*real))))
+    refuseArgument("'" + parameter.name + "' must be at least 0, not " +
+                   toString(constant));
+  if (parameter.isConstexpr || (!integer && !real)) {
+    types.emplace_back().constant = constant;
+    return;
+  }
+  ArgumentType &type = types.emplace_back();
+  type.kind = integer ? ArgumentType::Integer : ArgumentType::Real;
+  if (integer && !kernel.declaration.isRowwise)
+    type.dtype = std::in_range<int32_t>(*integer) ? DType::Int32 : DType::Int64;
+  operands.push_back({.bits = integer ? std::bit_cast<uint64_t>(*integer)
+                                      : std::bit_cast<uint64_t>(*real)});
+}
+
+void BoundArguments::classifyRows() {
+  const Declaration &function = kernel.declaration;
+  if (call.grid_rank)
+    refuseArgument(function.name + " is a row function, so it takes no grid");
+  if (views.empty())
+    refuseArgument("no argument is a tensor in the call " +
+                   function.describeCall(getTypes()));
+  int64_t givenWidth = 1;
+  if (function.returnsGradients) {
+    givenWidth = static_cast<int64_t>(operands.back().bits);
+    if (types.back().kind != ArgumentType::Integer || givenWidth < 0)
+      refuseArgument("the last argument of " + function.name + " is the width");
+    operands.pop_back();
+    types.pop_back();
+  }
+  broadcast = Broadcast(getViews(), givenWidth);
+  const View *view = views.data();
+  for (ArgumentType &type : types)
+    if (type.isTensor())
+      type.kind =
+          broadcast.isRow(*view++) ? ArgumentType::Row : ArgumentType::PerRow;
+}
+
+} // namespace normc
