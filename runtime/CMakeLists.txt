@@ -50,7 +50,6 @@ add_library(normc-jit STATIC
   Jit/Derivation.cpp
   Jit/Digest.cpp
   Jit/DiskCache.cpp
-  Jit/Files.cpp
   Jit/Finisher.cpp
   Jit/HostLinker.cpp
   Jit/Inspect.cpp

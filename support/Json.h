@@ -1,4 +1,4 @@
-// Reads numbers from JSON that may be damaged.
+// Reads numbers from JSON that may be damaged, and prints text that may be.
 
 #ifndef NORMC_SUPPORT_JSON_H
 #define NORMC_SUPPORT_JSON_H
@@ -26,6 +26,13 @@ T readInteger(const nlohmann::ordered_json &json) {
 template <typename T>
 T readInteger(const nlohmann::ordered_json &object, const char *key, T absent) {
   return object.contains(key) ? readInteger<T>(object[key]) : absent;
+}
+
+/// A byte that is not UTF-8, as a path may have, becomes U+FFFD.
+inline std::string printJson(const nlohmann::ordered_json &json,
+                             int indent = -1) {
+  return json.dump(indent, ' ', false,
+                   nlohmann::ordered_json::error_handler_t::replace);
 }
 
 } // namespace normc

@@ -1,8 +1,8 @@
 // Modules from artifacts.
 
-#include "runtime/Api/Files.h"
 #include "runtime/Api/Handles.h"
 #include "runtime/Artifact/StoredKernel.h"
+#include "support/Files.h"
 
 using namespace normc;
 

@@ -3,23 +3,21 @@
 #include "runtime/Api/Handles.h"
 #include "runtime/Jit/Digest.h"
 #include "runtime/Jit/DiskCache.h"
+#include "support/Json.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/JSON.h"
 
 using namespace normc;
 
 static std::string describeCache(DiskCache::Usage (DiskCache::*visit)() const) {
   DiskCache cache = DiskCache::fromEnvironment();
   DiskCache::Usage usage = (cache.*visit)();
-  llvm::json::Object report{{"directory", nullptr},
-                            {"entries", usage.entries},
-                            {"bytes", usage.bytes}};
+  nlohmann::ordered_json folder;
   if (!cache.getFolder().empty())
-    report["directory"] = llvm::json::fixUTF8(cache.getFolder().string());
-  std::string text;
-  llvm::raw_string_ostream(text) << llvm::json::Value(std::move(report));
-  return text;
+    folder = cache.getFolder().string();
+  return printJson({{"bytes", usage.bytes},
+                    {"directory", folder},
+                    {"entries", usage.entries}});
 }
 
 static std::string checkKey(const char *key) {

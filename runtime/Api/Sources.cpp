@@ -1,6 +1,5 @@
 // Modules from source, and the JIT that compiles them. libnormc_rt lacks these.
 
-#include "runtime/Api/Files.h"
 #include "runtime/Api/Handles.h"
 #include "runtime/Jit/JitKernel.h"
 #include "runtime/Jit/Library.h"
@@ -8,6 +7,7 @@
 #include "runtime/Jit/Unwrap.h"
 #include "runtime/Jit/Variants.h"
 #include "runtime/Launch/Values.h"
+#include "support/Files.h"
 
 using namespace normc;
 

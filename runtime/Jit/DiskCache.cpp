@@ -5,11 +5,11 @@
 #include "runtime/Jit/DiskCache.h"
 
 #include "runtime/Devices/Warnings.h"
-#include "runtime/Jit/Files.h"
 #include "support/Error.h"
+#include "support/Files.h"
 
-#include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/xxhash.h"
 
@@ -103,20 +103,18 @@ DiskCache DiskCache::fromEnvironment() {
 }
 
 std::string DiskCache::read(const std::string &key) const {
+  if (folder.empty())
+    return {};
   std::string path = folder / (key + suffix.str());
-  int descriptor = folder.empty()
-                       ? -1
-                       : open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0)
+  Descriptor entry(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (!isTrusted(entry.number))
     return {};
-  llvm::scope_exit closing([&] { close(descriptor); });
-  if (!isTrusted(descriptor))
-    return {};
-  futimens(descriptor, nullptr); // For evict().
+  futimens(entry.number, nullptr); // For evict().
   // Read, not mapped: a mapping would fault if someone truncated the file.
-  auto file = llvm::MemoryBuffer::getOpenFile(descriptor, path, /*FileSize=*/-1,
-                                              /*RequiresNullTerminator=*/true,
-                                              /*IsVolatile=*/true);
+  auto file =
+      llvm::MemoryBuffer::getOpenFile(entry.number, path, /*FileSize=*/-1,
+                                      /*RequiresNullTerminator=*/true,
+                                      /*IsVolatile=*/true);
   StringRef text = file ? (*file)->getBuffer() : "";
   if (!text.consume_front(magic))
     return {};
@@ -143,8 +141,16 @@ void DiskCache::write(const std::string &key, const std::string &body) const {
       "none of NORMC_CACHE_DIR, XDG_CACHE_HOME and HOME is set";
   if (!folder.empty()) {
     std::string text = magic.str() + checksum(key, body) + " " + body;
-    std::error_code error =
-        writeAtomically(folder / (key + suffix.str()), text);
+    std::error_code error = llvm::sys::fs::create_directories(
+        folder.string(), /*IgnoreExisting=*/true, llvm::sys::fs::owner_all);
+    try {
+      if (!error)
+        StagedFile(folder / (key + suffix.str()))
+            .write({text}, FileKind::Cache)
+            .commit();
+    } catch (const std::system_error &failure) {
+      error = failure.code();
+    }
     // A listing is slow, and processes share no count. So the key's hash picks
     // about one write for each 128th of the capacity.
     if (llvm::xxh3_64bits(key) % (capacity / 128 + 1) < text.size())

@@ -1,12 +1,12 @@
 #include "runtime/Jit/Ptxas.h"
 
 #include "support/Error.h"
+#include "support/Files.h"
 
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/SmallString.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
-#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Program.h"
 
 using namespace llvm;
@@ -26,11 +26,6 @@ static std::string findPtxas() {
                 "ptxas is not in $CUDA_HOME/bin, on the PATH or in "
                 "/usr/local/cuda/bin; install the CUDA Toolkit, or emit ptx, "
                 "which the driver assembles");
-}
-
-static std::string readFile(const std::string &path) {
-  auto file = MemoryBuffer::getFile(path);
-  return file ? (*file)->getBuffer().str() : "";
 }
 
 /// The number just before `unit` in ptxas's report.
@@ -61,7 +56,7 @@ Assembled runPtxas(const std::string &ptx, const std::string &architecture) {
       {program, "--verbose", "--gpu-name", architecture, input, "-o", output},
       std::nullopt, {StringRef(), StringRef(log), StringRef(log)}, 0, 0,
       &problem);
-  std::string report = readFile(log);
+  std::string report = sys::fs::exists(log) ? readFile(log) : "";
   if (status != 0)
     throw Failure(ErrorKind::Device, program + " failed: " + problem + report);
   return {readFile(output), figureBefore(report, " registers"),

@@ -6,8 +6,7 @@
 #include "runtime/Devices/Simulator.h"
 #include "runtime/Jit/HostLinker.h"
 #include "runtime/Jit/Unwrap.h"
-
-#include "llvm/Support/JSON.h"
+#include "support/Json.h"
 
 using llvm::StringRef;
 
@@ -53,13 +52,11 @@ std::string nameDevice(const Place &place) {
 }
 
 std::string listDevices() {
-  llvm::json::Array devices;
+  nlohmann::ordered_json devices;
   auto add = [&](const std::string &target, bool available,
                  const std::string &text) {
     devices.push_back(
-        llvm::json::Object{{"target", target},
-                           {"available", available},
-                           {"description", llvm::json::fixUTF8(text)}});
+        {{"available", available}, {"description", text}, {"target", target}});
   };
   TargetInfo host = targetFor(Place::named("cpu"));
   add("cpu", true,
@@ -92,9 +89,7 @@ std::string listDevices() {
       "the simulator: GPU code run on the CPU, with every access checked");
   add("sim:gfx942", true,
       "the same for AMD; each supported architecture has one");
-  std::string text;
-  llvm::raw_string_ostream(text) << llvm::json::Value(std::move(devices));
-  return text;
+  return printJson(devices);
 }
 
 } // namespace normc

@@ -2,12 +2,12 @@
 
 #include "runtime/Devices/Warnings.h"
 #include "runtime/Jit/BackwardExample.h"
-#include "runtime/Jit/Files.h"
 #include "runtime/Jit/JitKernel.h"
 #include "runtime/Jit/Targets.h"
 #include "runtime/Jit/Trial.h"
 #include "runtime/Jit/TuningTable.h"
 #include "runtime/Jit/Variants.h"
+#include "support/Files.h"
 
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/ThreadPool.h"

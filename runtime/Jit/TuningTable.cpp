@@ -2,16 +2,13 @@
 
 #include "runtime/Devices/Warnings.h"
 #include "runtime/Jit/Digest.h"
-#include "runtime/Jit/Files.h"
 #include "runtime/Jit/JitKernel.h"
 #include "runtime/Jit/Library.h"
 #include "runtime/Jit/Targets.h"
+#include "support/Files.h"
 #include "support/Json.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/MemoryBuffer.h"
-
-#include <nlohmann/json.hpp>
 
 namespace fs = std::filesystem;
 
@@ -96,17 +93,13 @@ TuningTable TuningTable::read(const fs::path &file) {
     return {};
   if (!fs::is_regular_file(status))
     refuse(file, "is not a file");
-  auto text = llvm::MemoryBuffer::getFile(file.string(), /*IsText=*/false,
-                                          /*RequiresNullTerminator=*/true,
-                                          /*IsVolatile=*/true);
-  if (!text)
-    refuse(file, "cannot be read: " + text.getError().message());
+  std::string text = readFile(file);
   TuningTable table;
-  if ((*text)->getBuffer().empty())
+  if (text.empty())
     return table;
   int64_t version = 0;
   try {
-    Json json = Json::parse((*text)->getBuffer());
+    Json json = Json::parse(text);
     version = readInteger<int64_t>(json.at("version"));
     if (version >= 1 && version <= formatVersion)
       for (const Json &entry : json.at("entries").get_ref<Json::array_t &>()) {
@@ -148,29 +141,22 @@ std::string TuningTable::str() const {
     if (subject.meaning.empty())
       list.back().erase("meaning");
   }
-  return Json{{"version", formatVersion}, {"entries", list}}.dump(
-             1, ' ', false, Json::error_handler_t::replace) +
-         "\n";
+  return printJson({{"version", formatVersion}, {"entries", list}}, 1) + "\n";
 }
 
 void TuningTable::update(const fs::path &file, const BoundCall &call,
-                         const Result &result) {
-  std::error_code error;
-  // A link is followed, and the folder is locked, as the file is replaced.
-  fs::path real = fs::weakly_canonical(fs::absolute(file), error);
+                         const Result &result) try {
   FolderLock lock(file);
   TuningTable table = read(file);
   if (auto old = table.find(call); old != table.entries.end())
     table.entries.erase(old);
   if (std::optional<Subject> subject = Subject::of(call))
     table.entries[*subject] = result;
-  fs::perms mode = fs::exists(real, error)
-                       ? fs::status(real, error).permissions()
-                       : fs::perms(0644);
-  error = writeAtomically(real, table.str());
-  if (error)
-    refuse(file, "cannot be written: " + error.message());
-  fs::permissions(real, mode, error);
+  StagedFile(fs::weakly_canonical(fs::absolute(file)))
+      .write({table.str()}, FileKind::User)
+      .commit();
+} catch (const std::system_error &error) {
+  refuse(file, "cannot be written: " + error.code().message());
 }
 
 TuningTable::Entries::const_iterator

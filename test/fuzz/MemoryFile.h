@@ -3,11 +3,10 @@
 #ifndef NORMC_TEST_FUZZ_MEMORYFILE_H
 #define NORMC_TEST_FUZZ_MEMORYFILE_H
 
+#include "support/Files.h"
 #include "test/fuzz/Targets.h"
-#include "tools/normc/Descriptor.h"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 namespace normc::fuzz {
 
@@ -15,17 +14,15 @@ class MemoryFile {
 public:
   explicit MemoryFile(std::string_view contents)
       : descriptor(memfd_create("input", MFD_CLOEXEC)) {
-    require(write(descriptor.get(), contents.data(), contents.size()) ==
-                std::ssize(contents),
-            "cannot write a file in memory");
+    writeAll(descriptor.number, {contents});
   }
 
   std::string getPath() const {
-    return "/proc/self/fd/" + std::to_string(descriptor.get());
+    return "/proc/self/fd/" + std::to_string(descriptor.number);
   }
 
 private:
-  cli::Descriptor descriptor;
+  Descriptor descriptor;
 };
 
 } // namespace normc::fuzz

@@ -2,17 +2,16 @@
 
 #include "test/fuzz/MemoryFile.h"
 #include "tools/normc/Error.h"
-#include "tools/normc/Npy.h"
-#include "tools/normc/Safetensors.h"
+#include "tools/normc/Formats.h"
 
 #include <algorithm>
-
-using normc::cli::Contents;
-using normc::cli::FileImage;
-using normc::cli::InputFile;
-using normc::cli::Tensor;
+#include <utility>
 
 namespace normc::fuzz {
+
+using cli::Contents;
+using cli::InputFile;
+using cli::Tensor;
 
 template <typename Read, typename Encode>
 static bool readTwice(std::string_view input, Read read, Encode encode) {
@@ -26,10 +25,8 @@ static bool readTwice(std::string_view input, Read read, Encode encode) {
   } catch (const cli::Error &) {
     return false;
   }
-  FileImage image = encode(*first);
-  for (std::span<const char> part : image.body)
-    image.head.append(part.begin(), part.end());
-  Tensor second = load(image.head);
+  std::string_view elements = std::as_const(*first).getBytes();
+  Tensor second = load(encode(*first).append(elements));
   require(second.getType().str() == first->getType().str() &&
               std::ranges::equal(second.getBytes(), first->getBytes()),
           "a tensor changes when it is written and read");
@@ -40,7 +37,9 @@ bool readNpy(std::string_view input) {
   return readTwice(
       input,
       [](InputFile &file) { return cli::readNpy(file, Contents::Elements); },
-      cli::encodeNpy);
+      [](const Tensor &tensor) {
+        return cli::encodeNpyHeader(tensor.getType());
+      });
 }
 
 bool readSafetensors(std::string_view input) {
@@ -57,7 +56,8 @@ bool readSafetensors(std::string_view input) {
                                     Contents::Elements);
       },
       [](const Tensor &tensor) {
-        return cli::encodeSafetensors({{"x", &tensor}});
+        std::vector<cli::NamedTensor> tensors{{"x", &tensor}};
+        return cli::encodeSafetensorsHeader(tensors);
       });
 }
 

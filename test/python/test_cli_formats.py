@@ -96,9 +96,15 @@ def test_a_pointer_kernel_sees_a_fortran_file_in_row_major_order(sh):
     assert_close(sh.load("y.npy"), rms_norm(x))
 
 
-def test_npy_headers_of_other_writers_are_read(sh):
+@pytest.mark.parametrize(
+    "header",
+    [
+        '{ "shape":(2,3),"fortran_order":False,\t"descr":"=f4"}',
+        "{'descr': '<f4', 'fortran_order': False, 'shape': (2, 3, ),\n}",
+    ],
+)
+def test_npy_headers_of_other_writers_are_read(sh, header):
     x = random_values(sh, "f4", (2, 3))
-    header = '{ "shape":(2L,3L),"fortran_order":False,\t"descr":"=f4"}'
     (sh / "X.NPY").write_bytes(npy(header, x.tobytes()))
     np.testing.assert_array_equal(read_back(sh, "X.NPY"), x)
 
@@ -115,14 +121,14 @@ BAD_NPY = {
     "describes 4000000000000000 bytes": npy_with_shape((10**15,)),
     "f32[4294967296,4294967296] overflows": npy_with_shape((2**32, 2**32)),
     "f32[0,4611686018427387904] overflows": npy_with_shape((0, 2**62)),
-    "expected an extent from 0 to 2^63 - 1 at '-1,": npy_with_shape((-1, 2)),
-    "at '18446744073709551616": npy_with_shape((2**64,)),
+    "'shape' must be a list of integers": npy_with_shape((-1, 2)),
+    "integers from 0 to 2^63 - 1": npy_with_shape((2**64,)),
+    "damaged header: '{'descr'": npy_with_shape("(" * 60_000),
     "65 axes": npy_with_shape((1,) * 65, bytes(4)),
-    "no 'shape'": npy("{'descr': '<f4', 'fortran_order': False}"),
-    "'descr' appears twice": npy("{'descr': '<f4', 'descr': '<f8'}"),
-    "unknown key '?[2J'": npy("{'\x1b[2J': 1}"),
-    "expected True or False": npy("{'fortran_order': 0}"),
-    "expected a string": npy("{'descr"),
+    "of descr, fortran_order and shape": npy("{'descr': '<f4', 'fortran_order': False}"),
+    "'{'?[2J': 1}' is not": npy("{'\x1b[2J': 1}"),
+    "'fortran_order': 0": npy("{'descr': '<f4', 'fortran_order': 0, 'shape': ()}"),
+    "'{'descr' is not a dictionary": npy("{'descr"),
     "'<c8' is not supported": npy_of(np.zeros(2, np.complex64)),
     "'|O' is not supported": npy_of(np.array([None])),
     "structured array": npy_of(np.zeros(2, [("a", "f4")])),

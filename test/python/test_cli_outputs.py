@@ -31,7 +31,7 @@ def start_blocked(sh, x):
     (sh / "k.py").write_text("import normc\n@normc.rowwise\ndef f(x):\n    return x, x + 1, -x\n")
     processes = []
 
-    def start():
+    def start(**options):
         outputs = ["-o", "/dev/stdout", "-o", "a.npy", "-o", "b.npy"]
         process = subprocess.Popen(
             [sh.command, "run", "k.py:f", "x=x.npy", *outputs],
@@ -39,6 +39,7 @@ def start_blocked(sh, x):
             env=sh.env,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
+            **options,
         )
         processes.append(process)
         assert process.stdout.read(1), process.stderr.read()
@@ -221,6 +222,23 @@ def test_termination_leaves_no_temporary_file(sh, start_blocked):
     process.terminate()
     assert process.wait(60) == -signal.SIGTERM
     assert sh.snapshot() == before
+
+
+def test_a_hangup_stays_ignored_as_under_nohup(sh, x, start_blocked):
+    process = start_blocked(preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN))
+    process.send_signal(signal.SIGHUP)
+    process.communicate(timeout=60)
+    assert process.returncode == 0
+    np.testing.assert_array_equal(sh.load("b.npy"), -x)
+
+
+def test_two_files_with_the_longest_names_are_replaced(sh, x):
+    names = [f"{'y' * 250}{number}.npy" for number in range(2)]
+    for name in names:
+        (sh / name).write_bytes(b"old")
+    sh.succeeds(*RUN, "return_rstd=True", "-o", names[0], "-o", names[1])
+    assert_close(sh.load(names[0]), rms_norm(x))
+    assert sorted(os.listdir(sh.folder)) == ["k.py", "x.npy", *names]
 
 
 def test_a_closed_pipe_leaves_no_temporary_file(sh, start_blocked):

@@ -28,12 +28,12 @@ void build(const BuildOptions &options) {
   if (options.depfile && name == "-")
     throw Error("a depfile names the output, so give -o FILE and not -o -");
   std::vector<Output> outputs =
-      deployment.compile(output, hasExtension(name, ".c"), options);
+      deployment.compile(output, boost::iends_with(name, ".c"), options);
   if (options.depfile) {
     std::string rule = escape(name) + ":";
     for (const std::string &input : deployment.listInputs())
       rule += " " + escape(input);
-    outputs.push_back({OutputFile(*options.depfile), {rule + "\n", {}}});
+    outputs.push_back({OutputFile(*options.depfile), rule + "\n"});
   }
   writeOutputs(outputs);
   if (!options.quiet)

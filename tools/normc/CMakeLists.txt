@@ -5,7 +5,6 @@ find_package(CLI11 2.1 REQUIRED)
 # What reads and writes the command's files and values. The fuzzers link it too.
 add_library(normc-cli-formats STATIC
   Error.cpp
-  InputFile.cpp
   Manifest.cpp
   Npy.cpp
   OutputFile.cpp
@@ -13,7 +12,7 @@ add_library(normc-cli-formats STATIC
   Tensor.cpp
   TensorFile.cpp
   Value.cpp)
-target_link_libraries(normc-cli-formats PUBLIC nlohmann_json::nlohmann_json)
+target_link_libraries(normc-cli-formats PUBLIC normc-support Boost::headers)
 
 add_executable(normc-cli
   Build.cpp

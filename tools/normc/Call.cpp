@@ -8,32 +8,16 @@ namespace normc::cli {
 namespace {
 /// Turns a `Value` into the C API's form, making its tensor if it has one.
 struct Marshal {
-  normc_value operator()(None) const { return {NORMC_VALUE_NONE, {}}; }
-  normc_value operator()(bool flag) const {
-    return {NORMC_VALUE_BOOL, {.integer = flag ? 1 : 0}};
+  normc::Value operator()(auto scalar) const { return scalar; }
+  normc::Value operator()(DType dtype) const { return toDLPack(dtype); }
+  normc::Value operator()(const std::string &text) const {
+    return text.c_str();
   }
-  normc_value operator()(int64_t integer) const {
-    return {NORMC_VALUE_INT, {.integer = integer}};
+  normc::Value operator()(const TensorType &type) const {
+    return tensor.emplace(type, contents).getView();
   }
-  normc_value operator()(double real) const {
-    return {NORMC_VALUE_FLOAT, {.real = real}};
-  }
-  normc_value operator()(DType dtype) const {
-    return {NORMC_VALUE_DTYPE, {.dtype = toDLPack(dtype)}};
-  }
-  normc_value operator()(const std::string &text) const {
-    return {NORMC_VALUE_STRING, {.string = text.c_str()}};
-  }
-  normc_value operator()(const TensorType &type) const {
-    return hold(Tensor(type, contents));
-  }
-  normc_value operator()(const TensorSource &source) const {
-    return hold(source.read(parameter, contents));
-  }
-
-  normc_value hold(Tensor made) const {
-    return {NORMC_VALUE_TENSOR,
-            {.tensor = tensor.emplace(std::move(made)).getDLTensor()}};
+  normc::Value operator()(const TensorSource &source) const {
+    return tensor.emplace(source.read(parameter, contents)).getView();
   }
 
   const std::string &parameter;
@@ -53,8 +37,8 @@ std::vector<std::string> listInputs(const CallOptions &options) {
 }
 
 Call::Call(const CallOptions &options, Contents contents)
-    : kernel(Kernel::find(options.kernel)),
-      arguments(kernel.getParameters().size()), values(arguments.size()),
+    : kernel(NamedKernel::find(options.kernel)),
+      arguments(kernel.parameters.size()), values(arguments.size()),
       schedule(options.schedule) {
   // Every slip on the command line is caught before a large file is read.
   for (const std::string &text : options.arguments) {
@@ -68,24 +52,20 @@ Call::Call(const CallOptions &options, Contents contents)
   if (options.grid)
     setGrid(*options.grid);
   else if (contents == Contents::Elements && !kernel.isRowwise())
-    throw Error(kernel.getName(), " is a pointer-level kernel; give its number "
-                                  "of programs with --grid N[,N[,N]]");
+    throw Error(kernel.name, " is a pointer-level kernel; give its number "
+                             "of programs with --grid N[,N[,N]]");
 
   for (size_t i = 0; i < arguments.size(); ++i) {
-    const std::string &parameter = kernel.getParameters()[i];
-    auto &[value, tensor, twin] = arguments[i];
-    try {
-      if (value)
-        values[i] = std::visit(Marshal{parameter, contents, tensor}, *value);
-    } catch (const Error &error) {
-      throw Error(parameter, ": ", error.what());
-    }
+    Marshal marshal{kernel.parameters[i], contents, arguments[i].tensor};
+    if (const std::optional<Value> &value = arguments[i].value)
+      values[i] = inContext(marshal.parameter,
+                            [&] { return std::visit(marshal, *value); });
   }
   for (size_t i = 0; i < arguments.size(); ++i)
     if (!arguments[i].twin.empty())
-      values[i] = {NORMC_VALUE_TENSOR, {.tensor = findTwin(arguments[i].twin)}};
+      values[i] = *findTwin(arguments[i].twin);
   if (out)
-    for (std::string_view item : splitAtCommas(*out))
+    for (const std::string &item : splitAtCommas(*out))
       results.push_back(item == "None" ? nullptr : findTwin(item));
   target = options.target ? *options.target : defaultTarget();
   if (target.empty())
@@ -141,15 +121,15 @@ const DLTensor *Call::findTwin(std::string_view reference) const {
     throw Error(
         "'", reference,
         "' is not @NAME, with the name of a parameter that has a signature");
-  return tensor->getDLTensor();
+  return &tensor->getView().get();
 }
 
 void Call::setGrid(const std::string &text) {
   if (kernel.isRowwise())
-    throw Error(kernel.getName(), " is a row function, whose launch follows "
-                                  "from its arguments; leave out --grid");
+    throw Error(kernel.name, " is a row function, whose launch follows "
+                             "from its arguments; leave out --grid");
   constexpr size_t maxGridRank = 3;
-  for (std::string_view axis : splitAtCommas(text)) {
+  for (const std::string &axis : splitAtCommas(text)) {
     std::optional<int64_t> extent = parseExtent(axis);
     if (!extent || grid.size() == maxGridRank)
       throw Error("--grid takes one to three whole numbers, as in 8 or 8,4, "
@@ -175,6 +155,14 @@ normc_call Call::get() const {
           .target = target.c_str(),
           .schedule = schedule ? schedule->c_str() : nullptr,
           .flags = flags};
+}
+
+void Call::launch(decltype(Options::allocate) allocate) const {
+  kernel.launch(grid, values,
+                {.allocate = std::move(allocate),
+                 .target = target.c_str(),
+                 .schedule = get().schedule,
+                 .flags = flags});
 }
 
 } // namespace normc::cli

@@ -19,12 +19,14 @@ public:
   Call(const Call &) = delete;
   Call &operator=(const Call &) = delete;
 
-  const Kernel &getKernel() const { return kernel; }
-  const std::string &getTarget() const { return target; }
   /// Null if the parameter was not given a tensor.
   const Tensor *getTensor(size_t parameter) const;
   /// It has results only if `out=` names some inputs.
   normc_call get() const;
+  void launch(decltype(Options::allocate) allocate = nullptr) const;
+
+  const NamedKernel kernel;
+  std::string target;
 
 private:
   struct Argument {
@@ -39,15 +41,13 @@ private:
   const DLTensor *findTwin(std::string_view reference) const;
   void setGrid(const std::string &text);
 
-  Kernel kernel;
   /// These two are in parameter order.
   std::vector<Argument> arguments;
-  std::vector<normc_value> values;
+  std::vector<normc::Value> values;
   std::optional<std::string> out;
   std::vector<const DLTensor *> results;
   std::vector<int64_t> grid;
   std::optional<std::string> schedule;
-  std::string target;
   uint32_t flags = 0;
 };
 

@@ -43,8 +43,8 @@ struct BuildOptions {
 
 void run(const CallOptions &callOptions, const RunOptions &options);
 void compile(const CallOptions &given, const CompileOptions &options);
-void explain(const CallOptions &callOptions);
-void tune(const CallOptions &callOptions);
+void explain(const CallOptions &options);
+void tune(const CallOptions &options);
 void build(const BuildOptions &options);
 
 /// With no path, those of the built-in library.

@@ -28,7 +28,7 @@ static std::string findForm(const CompileOptions &options) {
            {".o", "obj"},
            {".obj", "obj"}});
   for (auto [extension, form] : formsByExtension)
-    if (options.output && hasExtension(*options.output, extension))
+    if (options.output && boost::iends_with(*options.output, extension))
       return form;
   return "";
 }
@@ -38,7 +38,7 @@ static std::string chooseForm(const CompileOptions &options,
   if (options.form || !findForm(options).empty())
     return findForm(options);
   for (const char *extension : {".so", ".a", ".h", ".cpp"})
-    if (options.output && hasExtension(*options.output, extension))
+    if (options.output && boost::iends_with(*options.output, extension))
       throw Error("normc writes no ", extension,
                   " file; name the output .c to get C and its header");
   if (target.starts_with("sm_") || target.starts_with("cuda"))
@@ -57,8 +57,7 @@ static Deployment listSignatures(const CallOptions &first,
   std::vector<CallOptions> calls{first};
   calls[0].arguments.clear();
   for (const std::string &text : first.arguments) {
-    if (size_t equals = text.find('=');
-        equals != std::string::npos && isIdentifier(text.substr(0, equals))) {
+    if (findAssignedName(text)) {
       calls.back().arguments.push_back(text);
       continue;
     }
@@ -97,31 +96,28 @@ void compile(const CallOptions &given, const CompileOptions &options) {
   if (!options.targets.empty())
     callOptions.target = options.targets.front();
   Call call(callOptions, Contents::TypeOnly);
-  std::string form = chooseForm(options, call.getTarget());
+  std::string form = chooseForm(options, call.target);
   if (!file && (form == "cubin" || form == "hsaco" || form == "obj"))
     throw Error("--emit ", form, " is binary; give -o FILE");
 
   normc_call request = call.get();
-  std::string code = fetch(normc_emit, call.getKernel().get(), &request,
+  std::string code = fetch(normc_emit, call.kernel.get(), &request,
                            form.c_str(), callOptions.backward);
   if (file)
-    writeOutputs({{*file, {std::move(code), {}}}});
+    writeOutputs({{*file, std::move(code)}});
   else
     std::cout << code;
 }
 
-void explain(const CallOptions &callOptions) {
-  Call call(callOptions, Contents::TypeOnly);
+static void printReport(auto function, const CallOptions &options) {
+  Call call(options, Contents::TypeOnly);
   normc_call request = call.get();
-  std::cout << fetch(normc_explain, call.getKernel().get(), &request,
-                     callOptions.backward);
+  std::cout << fetch(function, call.kernel.get(), &request, options.backward);
 }
 
-void tune(const CallOptions &callOptions) {
-  Call call(callOptions, Contents::TypeOnly);
-  normc_call request = call.get();
-  std::cout << fetch(normc_tune, call.getKernel().get(), &request,
-                     callOptions.backward);
+void explain(const CallOptions &options) {
+  printReport(normc_explain, options);
 }
+void tune(const CallOptions &options) { printReport(normc_tune, options); }
 
 } // namespace normc::cli

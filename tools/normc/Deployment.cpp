@@ -13,8 +13,8 @@ namespace normc::cli {
 
 static void add(normc_builder *builder, const Deployment::Entry &entry) {
   Call call(entry.call, Contents::TypeOnly);
-  const Kernel &kernel = call.getKernel();
-  std::vector<uint8_t> wanted(kernel.getParameters().size());
+  const NamedKernel &kernel = call.kernel;
+  std::vector<uint8_t> wanted(kernel.parameters.size());
   for (const std::string &name : entry.gradients) {
     std::optional<size_t> index = kernel.indexOf(name);
     if (!index)
@@ -25,7 +25,7 @@ static void add(normc_builder *builder, const Deployment::Entry &entry) {
   normc_call request = call.get();
   check(normc_builder_add(
       builder, kernel.get(),
-      (entry.name.empty() ? kernel.getName() : entry.name).c_str(), &request,
+      (entry.name.empty() ? kernel.name : entry.name).c_str(), &request,
       entry.call.backward, entry.gradients.empty() ? nullptr : wanted.data()));
 }
 
@@ -65,9 +65,9 @@ std::vector<std::string> Deployment::listInputs() const {
 
 std::vector<Output> Deployment::compile(const OutputFile &output, bool asC,
                                         const BuildOptions &options) const {
-  std::filesystem::path headerPath = output.getName();
-  bool hasHeader = asC && hasExtension(output.getName(), ".c");
-  if (asC && !hasHeader && !output.getDescriptor())
+  std::filesystem::path headerPath = output.name;
+  bool hasHeader = asC && boost::iends_with(output.name, ".c");
+  if (asC && !hasHeader && !output.descriptor)
     throw Error(
         "the C source's name must end in .c, and its header goes beside it");
   std::vector<OutputFile> files{output};
@@ -81,15 +81,15 @@ std::vector<Output> Deployment::compile(const OutputFile &output, bool asC,
 
   normc_builder *builder = nullptr;
   check(normc_builder_create(&builder));
-  Owned<normc_builder> owner(builder);
+  std::shared_ptr<normc_builder> owner(builder, normc_builder_free);
   for (const Entry &entry : entries) {
-    std::string note = entry.place.empty() ? "" : "\nnote: in " + entry.place;
     try {
       add(builder, entry);
-    } catch (const SourceError &error) {
-      throw SourceError(error.what(), note);
-    } catch (const Error &error) {
-      throw Error(error.what(), note);
+    } catch (std::runtime_error &error) {
+      // In place, as the exception's class says how `main` is to print it.
+      if (!entry.place.empty())
+        error = Error(error.what(), "\nnote: in ", entry.place);
+      throw;
     }
   }
   check(normc_builder_compile(
@@ -97,15 +97,15 @@ std::vector<Output> Deployment::compile(const OutputFile &output, bool asC,
       options.jobs ? options.jobs : std::thread::hardware_concurrency(),
       withCubins, options.quiet ? nullptr : showProgress, nullptr));
   if (!asC)
-    return {{output, {fetch(normc_builder_write, builder), {}}}};
+    return {{output, fetch(normc_builder_write, builder)}};
 
   normc_buffer *header = nullptr;
   std::string stem = hasHeader ? headerPath.stem() : "kernels";
   std::string source =
       fetch(normc_builder_write_c, builder, stem.c_str(), &header);
   if (!hasHeader)
-    return {{output, {inlineHeader(source, stem, takeBytes(header)), {}}}};
-  return {{output, {source, {}}}, {files[1], {takeBytes(header), {}}}};
+    return {{output, inlineHeader(source, stem, takeBytes(header))}};
+  return {{output, source}, {files[1], takeBytes(header)}};
 }
 
 } // namespace normc::cli

@@ -1,8 +1,6 @@
 #include "tools/normc/Error.h"
 
 #include <algorithm>
-#include <cerrno>
-#include <system_error>
 
 namespace normc::cli {
 
@@ -36,7 +34,5 @@ std::string listOf(const std::vector<std::string> &names) {
 std::string countOf(uint64_t count, std::string_view noun) {
   return concat(count, " ", noun, count == 1 ? "" : "s");
 }
-
-std::string describeErrno() { return std::generic_category().message(errno); }
 
 } // namespace normc::cli

@@ -8,6 +8,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <vector>
 
 namespace normc::cli {
@@ -28,11 +29,14 @@ public:
       : std::runtime_error(concat(parts...)) {}
 };
 
-/// A mistake in a kernel's source, whose message opens with its own location.
-class SourceError : public Error {
-public:
-  using Error::Error;
-};
+/// Runs `action`, and puts `context` before the cause of its failure.
+auto inContext(std::string_view context, auto action) try {
+  return action();
+} catch (const Error &error) {
+  throw Error(context, ": ", error.what());
+} catch (const std::system_error &error) {
+  throw Error(context, ": ", error.code().message());
+}
 
 /// With no control character that a terminal would act on.
 std::string printable(std::string_view text);
@@ -46,9 +50,6 @@ std::string listOf(const std::vector<std::string> &names);
 
 /// "1 result", "2 results".
 std::string countOf(uint64_t count, std::string_view noun);
-
-/// What `errno` says. Call it before anything that may change `errno`.
-std::string describeErrno();
 
 } // namespace normc::cli
 

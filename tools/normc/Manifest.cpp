@@ -5,6 +5,7 @@
 #include "tools/normc/Error.h"
 #include "tools/normc/Text.h"
 
+#include <cstring>
 #include <fstream>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -26,7 +27,7 @@ Json parseJson(const std::string &path) {
   std::ifstream file(path, std::ios::binary);
   if (!file || std::filesystem::is_directory(path))
     throw Error("cannot read ", path, ": ",
-                file ? "it is a folder" : describeErrno());
+                file ? "it is a folder" : std::strerror(errno));
   if (file.peek() == 0xFF || file.peek() == 0xFE)
     throw Error(path, " is not UTF-8 text; if it is UTF-16, save it as UTF-8");
   // A later key would silently replace an earlier one.

@@ -1,20 +1,16 @@
-#include "tools/normc/Npy.h"
+// NumPy's .npy format: a magic string, a version, a header that is a Python
+// dictionary literal, then the elements.
 
-#include "tools/normc/Error.h"
-#include "tools/normc/Text.h"
+#include "tools/normc/Formats.h"
 
-#include <cstring>
-#include <set>
+#include <boost/algorithm/string/replace.hpp>
+#include <boost/algorithm/string/trim.hpp>
+#include <nlohmann/json.hpp>
+#include <numeric>
 
 namespace normc::cli {
 
-namespace {
-struct Header {
-  TensorType type;
-  bool bigEndian = false;
-  bool fortranOrder = false;
-};
-} // namespace
+using Json = nlohmann::json;
 
 /// NumPy's code for a dtype, less the byte order: "f4".
 static std::string typeCodeOf(DType dtype) {
@@ -25,127 +21,38 @@ static std::string typeCodeOf(DType dtype) {
   return concat(isSigned(dtype) ? 'i' : 'u', bytesOf(dtype));
 }
 
-namespace {
-/// Parses `{'descr': '<f4', 'fortran_order': False, 'shape': (3, 4), }`.
-class HeaderParser {
-public:
-  explicit HeaderParser(std::string_view text) : rest(text) {}
+static DType parseDType(const Json &field) {
+  if (!field.is_string())
+    throw Error("it holds a structured array, which is not supported");
+  std::string descr = field;
+  std::string code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
+  for (const DTypeInfo &info : allDTypes)
+    if (npyCanHold(info.dtype) && typeCodeOf(info.dtype) == code)
+      return info.dtype;
+  // This is what numpy.save makes of ml_dtypes' bfloat16.
+  if (code == "V2")
+    throw Error("its dtype is ", quote(descr),
+                ", two bytes of no known type. A .npy file cannot name "
+                "bfloat16: use a .safetensors file");
+  throw Error("its dtype ", quote(descr),
+              " is not supported; use bool, an integer type, float16, "
+              "float32 or float64");
+}
 
-  Header parse() {
-    std::set<std::string_view> keys;
-    expect("{");
-    parseItemsUntil("}", [&] {
-      std::string_view key = parseString();
-      if (!keys.insert(key).second)
-        throw Error("damaged header: ", quote(key), " appears twice");
-      expect(":");
-      parseField(key);
-    });
-    if (!trim(rest).empty())
-      fail("the end");
-    for (const char *key : {"descr", "fortran_order", "shape"})
-      if (!keys.contains(key))
-        throw Error("damaged header: it has no '", key, "'");
-    return header;
+/// Respells `{'descr': '<f4', 'fortran_order': False, 'shape': (3,), }`.
+static std::string toJson(std::string_view python) {
+  std::string json;
+  for (char c : python) {
+    if (c == ')' || c == '}')
+      boost::trim_right_if(json, boost::is_any_of(", \t\r\n"));
+    json += c == '\'' ? '"' : c == '(' ? '[' : c == ')' ? ']' : c;
   }
+  boost::replace_all(json, "True", "true");
+  boost::replace_all(json, "False", "false");
+  return json;
+}
 
-private:
-  void parseField(std::string_view key) {
-    if (key == "descr") {
-      parseDType();
-    } else if (key == "fortran_order") {
-      header.fortranOrder = accept("True");
-      if (!header.fortranOrder && !accept("False"))
-        fail("True or False");
-    } else if (key == "shape") {
-      expect("(");
-      parseItemsUntil(")", [&] { header.type.shape.push_back(parseAxis()); });
-    } else {
-      throw Error("damaged header: unknown key ", quote(key));
-    }
-  }
-
-  void parseDType() {
-    if (accept("["))
-      throw Error("it holds a structured array, which is not supported");
-    std::string_view descr = parseString();
-    header.bigEndian = descr.starts_with('>');
-    std::string_view code =
-        descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
-    for (const DTypeInfo &info : allDTypes) {
-      if (npyCanHold(info.dtype) && typeCodeOf(info.dtype) == code) {
-        header.type.dtype = info.dtype;
-        return;
-      }
-    }
-    // This is what numpy.save makes of ml_dtypes' bfloat16.
-    if (code == "V2")
-      throw Error("its dtype is ", quote(descr),
-                  ", two bytes of no known type. A .npy file cannot name "
-                  "bfloat16: use a .safetensors file");
-    throw Error("its dtype ", quote(descr),
-                " is not supported; use bool, an integer type, float16, "
-                "float32 or float64");
-  }
-
-  int64_t parseAxis() {
-    rest = trim(rest);
-    std::string_view digits =
-        rest.substr(0, rest.find_first_not_of("0123456789"));
-    std::optional<int64_t> extent = parseExtent(digits);
-    if (!extent)
-      fail("an extent from 0 to 2^63 - 1");
-    rest.remove_prefix(digits.size());
-    accept("L"); // Python 2 marked long integers.
-    return *extent;
-  }
-
-  std::string_view parseString() {
-    rest = trim(rest);
-    size_t end = rest.find_first_of("'\"") == 0 ? rest.find(rest.front(), 1)
-                                                : std::string_view::npos;
-    if (end == std::string_view::npos)
-      fail("a string");
-    std::string_view text = rest.substr(1, end - 1);
-    rest.remove_prefix(end + 1);
-    return text;
-  }
-
-  template <typename ParseItem>
-  void parseItemsUntil(std::string_view close, ParseItem parseItem) {
-    while (!accept(close)) {
-      parseItem();
-      if (!accept(",")) {
-        expect(close);
-        return;
-      }
-    }
-  }
-
-  bool accept(std::string_view token) {
-    rest = trim(rest);
-    if (!rest.starts_with(token))
-      return false;
-    rest.remove_prefix(token.size());
-    return true;
-  }
-
-  void expect(std::string_view token) {
-    if (!accept(token))
-      fail(quote(token));
-  }
-
-  [[noreturn]] void fail(std::string_view expected) const {
-    throw Error("damaged header: expected ", expected, " at ",
-                rest.empty() ? "its end" : quote(rest));
-  }
-
-  std::string_view rest;
-  Header header;
-};
-} // namespace
-
-static Header readHeader(InputFile &file) {
+static Json readHeader(InputFile &file) {
   if (file.readHeader(npyMagic.size()) != npyMagic)
     throw Error("it is not a .npy file: NumPy's magic string is missing");
   uint64_t major = file.readInteger(1);
@@ -158,7 +65,13 @@ static Header readHeader(InputFile &file) {
   if (size > maxHeaderSize)
     throw Error("damaged header: it claims ", size, " bytes; the limit is ",
                 maxHeaderSize);
-  return HeaderParser(file.readHeader(size)).parse();
+  std::string text = boost::trim_copy(file.readHeader(size));
+  Json header = Json::parse(toJson(text), nullptr, /*allow_exceptions=*/false);
+  if (!header.contains("descr") || header.size() != 3 ||
+      !header["fortran_order"].is_boolean())
+    throw Error("damaged header: ", quote(text),
+                " is not a dictionary of descr, fortran_order and shape");
+  return header;
 }
 
 static void swapByteOrder(Tensor &tensor) {
@@ -172,9 +85,11 @@ static void swapByteOrder(Tensor &tensor) {
 static Tensor fromFortranOrder(const Tensor &source) {
   const TensorType &type = source.getType();
   Tensor result(type, Contents::Elements);
-  const int64_t *strides = result.getDLTensor()->strides;
+  std::vector<int64_t> strides(type.shape.size());
+  std::exclusive_scan(type.shape.rbegin(), type.shape.rend(), strides.rbegin(),
+                      int64_t{1}, std::multiplies());
   int64_t width = bytesOf(type.dtype);
-  std::span<const char> bytes = source.getBytes();
+  std::string_view bytes = source.getBytes();
 
   std::vector<int64_t> index(type.shape.size(), 0);
   int64_t position = 0;
@@ -193,21 +108,21 @@ static Tensor fromFortranOrder(const Tensor &source) {
 }
 
 Tensor readNpy(InputFile &file, Contents contents) {
-  Header header = readHeader(file);
-  file.expectData(header.type.byteSize());
-  Tensor tensor(header.type, contents);
+  const Json header = readHeader(file);
+  TensorType type{parseDType(header["descr"]), parseCounts(header, "shape")};
+  file.expectData(type.byteSize());
+  Tensor tensor(type, contents);
   if (contents == Contents::TypeOnly)
     return tensor;
   file.readData(0, tensor.getBytes());
-  if (header.bigEndian)
+  if (header["descr"].get<std::string>().starts_with('>'))
     swapByteOrder(tensor);
-  if (header.fortranOrder)
+  if (header["fortran_order"] == true)
     return fromFortranOrder(tensor);
   return tensor;
 }
 
-FileImage encodeNpy(const Tensor &tensor) {
-  const TensorType &type = tensor.getType();
+std::string encodeNpyHeader(const TensorType &type) {
   std::string header =
       concat("{'descr': '", bytesOf(type.dtype) == 1 ? '|' : '<',
              typeCodeOf(type.dtype), "', 'fortran_order': False, 'shape': (");
@@ -222,9 +137,8 @@ FileImage encodeNpy(const Tensor &tensor) {
   while ((prefixSize + header.size() + 1) % alignment != 0)
     header += ' ';
   header += '\n';
-  return {concat(npyMagic, '\1', '\0', static_cast<char>(header.size() & 0xff),
-                 static_cast<char>(header.size() >> 8), header),
-          {tensor.getBytes()}};
+  return concat(npyMagic, '\1', '\0', static_cast<char>(header.size() & 0xff),
+                static_cast<char>(header.size() >> 8), header);
 }
 
 } // namespace normc::cli

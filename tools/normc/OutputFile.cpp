@@ -1,275 +1,167 @@
 #include "tools/normc/OutputFile.h"
 
-#include "tools/normc/Descriptor.h"
+#include "support/Files.h"
 #include "tools/normc/Error.h"
 #include "tools/normc/Text.h"
 
-#include <array>
 #include <csignal>
+#include <deque>
 #include <fcntl.h>
-#include <list>
-#include <random>
+#include <span>
 #include <sys/stat.h>
 
 namespace fs = std::filesystem;
 
 namespace normc::cli {
 
-/// Runs `action`, and puts the file's name on whatever goes wrong.
-template <typename Action>
-static void writing(const OutputFile &file, Action action) {
-  try {
-    action();
-  } catch (const Error &error) {
-    throw Error("cannot write '", file.getName(), "': ", error.what());
-  } catch (const fs::filesystem_error &error) {
-    throw Error("cannot write '", file.getName(),
-                "': ", error.code().message());
-  }
+static void writing(const OutputFile &file, auto action) {
+  inContext(concat("cannot write '", file.name, "'"), action);
 }
 
-namespace {
-/// While it lives, signals that would end the process fail the write in
-/// progress, so that destructors remove the temporary files first.
-class DeferredSignals {
-public:
-  DeferredSignals() {
-    for (size_t i = 0; i < numbers.size(); ++i) {
-      sigaction(numbers[i], nullptr, &previous[i]);
-      // No SA_RESTART: a write that is blocked on a pipe has to return.
-      struct sigaction action = {};
-      action.sa_handler = [](int number) { pending = number; };
-      if (previous[i].sa_handler != SIG_IGN)
-        sigaction(numbers[i], &action, nullptr);
-    }
-  }
-  DeferredSignals(const DeferredSignals &) = delete;
-  DeferredSignals &operator=(const DeferredSignals &) = delete;
-  ~DeferredSignals() {
-    for (size_t i = 0; i < numbers.size(); ++i)
-      sigaction(numbers[i], &previous[i], nullptr);
-    if (pending != 0)
-      std::raise(pending);
-  }
+static const fs::path descriptors = "/proc/self/fd";
 
-  static void check() {
-    if (pending != 0)
-      throw Error("interrupted");
-  }
-
-private:
-  static constexpr std::array numbers{SIGHUP, SIGINT, SIGPIPE, SIGTERM};
-  static inline volatile std::sig_atomic_t pending = 0;
-  std::array<struct sigaction, numbers.size()> previous{};
-};
-} // namespace
-
-static void writeBytes(const Descriptor &file, std::span<const char> bytes) {
-  // In pieces, because a signal does not cut short a write to a disk.
-  constexpr size_t maxPiece = size_t{16} << 20;
-  while (!bytes.empty()) {
-    DeferredSignals::check();
-    ssize_t count =
-        write(file.get(), bytes.data(), std::min(bytes.size(), maxPiece));
-    if (count < 0)
-      throw Error(describeErrno());
-    bytes = bytes.subspan(static_cast<size_t>(count));
-  }
-}
-
-static void writeImage(const Descriptor &file, const FileImage &image) {
-  writeBytes(file, image.head);
-  for (std::span<const char> bytes : image.body)
-    writeBytes(file, bytes);
-}
-
-static void writeStream(const Output &output) {
-  // Opening /dev/stdout anew would lose the shell's position in the file.
-  std::optional<int> inherited = output.file.getDescriptor();
-  Descriptor stream(
-      inherited ? dup(*inherited)
-                : open(output.file.getPath().c_str(), O_WRONLY | O_CLOEXEC));
-  if (!stream.isOpen())
-    throw Error(describeErrno());
-  writeImage(stream, output.image);
-}
-
-/// A fresh name in the same folder, since a rename cannot leave a file system.
-static fs::path nameBeside(const fs::path &path) {
-  std::random_device random;
-  return path.parent_path() / concat(".normc-", std::hex, random(), random());
-}
-
-namespace {
-/// The replacement of one file, which is undone unless it is kept.
-class Replacement {
-public:
-  explicit Replacement(const Output &output) : output(output) {}
-  Replacement(const Replacement &) = delete;
-  Replacement &operator=(const Replacement &) = delete;
-  ~Replacement() {
-    std::error_code error;
-    const fs::path &path = getFile().getPath();
-    if (!kept && !backup.empty())
-      fs::rename(backup, path, error);
-    else if (!kept && installed)
-      fs::remove(path, error);
-    // If the old file could not be put back, the backup is its last copy.
-    if (!error)
-      fs::remove(backup, error);
-    fs::remove(temporary, error);
-  }
-
-  const OutputFile &getFile() const { return output.file; }
-
-  void stage() {
-    fs::path name = nameBeside(getFile().getPath());
-    Descriptor file(
-        open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-    if (!file.isOpen())
-      throw Error(describeErrno());
-    temporary = name;
-    // A private file stays private. Not every file system has modes to set.
-    if (struct stat old = {}; stat(getFile().getPath().c_str(), &old) == 0)
-      fchmod(file.get(), old.st_mode & ACCESSPERMS);
-    writeImage(file, output.image);
-    // Some file systems report a full disk only now.
-    if (fsync(file.get()) != 0 && errno != EINVAL)
-      throw Error(describeErrno());
-  }
-
-  /// Holds on to the old file, for when a later rename fails.
-  void backUp() {
-    const fs::path &path = getFile().getPath();
-    if (!fs::is_regular_file(path))
-      return;
-    fs::path name = nameBeside(path);
-    // A link leaves the old file in place, but not every file system has them.
-    if (link(path.c_str(), name.c_str()) != 0)
-      fs::rename(path, name);
-    backup = name;
-  }
-
-  void install() {
-    fs::rename(temporary, getFile().getPath());
-    installed = true;
-  }
-
-  void keep() { kept = true; }
-
-private:
-  const Output &output;
-  fs::path temporary;
-  fs::path backup;
-  bool installed = false;
-  bool kept = false;
-};
-} // namespace
-
-OutputFile::OutputFile(std::string fileName) : name(std::move(fileName)) {
-  if (name.empty())
-    throw Error("-o needs a file name");
-  writing(*this, [&] {
-    if (name == "-")
-      descriptor = STDOUT_FILENO;
-    else
-      resolve();
-    checkWritable();
-  });
-}
-
-void OutputFile::resolve() {
-  // Links are followed one at a time: the last may dangle, and one in
-  // /proc/self/fd stands for a descriptor, not for the file behind it.
+/// One at a time: the last may dangle, and one among the `descriptors` stands
+/// for a descriptor, not for the file behind it.
+static fs::path followLinks(fs::path path) {
   constexpr int maxLinks = 40;
-  path = fs::absolute(name);
   for (int links = 0; links < maxLinks; ++links) {
-    fs::path folder = path.parent_path();
-    if (!fs::is_directory(folder))
-      throw Error("there is no folder '", folder.string(), "'");
-    folder = fs::canonical(folder);
-    path = folder / path.filename();
-    std::error_code noProc;
-    if (folder == fs::canonical("/proc/self/fd", noProc))
-      descriptor = parseNumber<int>(path.filename().string());
-    if (descriptor || !fs::is_symlink(path))
-      return;
+    if (!fs::is_directory(path.parent_path()))
+      throw Error("there is no folder '", path.parent_path().string(), "'");
+    fs::path folder = fs::canonical(path.parent_path());
+    if (std::error_code noProc; folder == fs::canonical(descriptors, noProc))
+      return descriptors / path.filename();
+    if (!fs::is_symlink(path))
+      return folder / path.filename();
     path = folder / fs::read_symlink(path);
   }
   throw Error("too many levels of symbolic links");
 }
 
-void OutputFile::checkWritable() {
-  if (descriptor) {
-    stream = true;
-    if (fcntl(*descriptor, F_GETFD) < 0)
-      throw Error(describeErrno());
-    return;
-  }
-  fs::file_status status = fs::status(path);
-  if (fs::is_directory(status))
-    throw Error("it is a folder");
-  stream = fs::is_other(status);
-  // A rename would replace a read-only file without complaint.
-  if (fs::exists(status) && access(path.c_str(), W_OK) != 0)
-    throw Error(describeErrno());
-  if (!stream && access(path.parent_path().c_str(), W_OK) != 0)
-    throw Error(describeErrno());
+OutputFile::OutputFile(std::string fileName) : name(std::move(fileName)) {
+  if (name.empty())
+    throw Error("-o needs a file name");
+  writing(*this, [&] {
+    path = name == "-" ? descriptors / "1" : followLinks(fs::absolute(name));
+    if (path.parent_path() == descriptors)
+      descriptor = parseNumber<int>(path.filename().string());
+    isStream = descriptor || fs::is_other(path);
+    if (descriptor)
+      checkErrno(fcntl(*descriptor, F_GETFD));
+    else if (fs::is_directory(path))
+      throw Error("it is a folder");
+    else if (fs::exists(path)) // A rename would replace a read-only file.
+      checkErrno(access(path.c_str(), W_OK));
+    if (!isStream)
+      checkErrno(access(path.parent_path().c_str(), W_OK));
+  });
 }
 
-using FileId = std::pair<dev_t, ino_t>;
-
-/// Nothing for a file that does not exist. Nor for a terminal or /dev/null,
-/// which lose nothing by being shared.
-static std::optional<FileId> identify(const fs::path &path,
-                                      std::optional<int> descriptor = {}) {
-  struct stat status = {};
-  if ((descriptor ? fstat(*descriptor, &status)
-                  : stat(path.c_str(), &status)) != 0 ||
-      S_ISCHR(status.st_mode))
-    return std::nullopt;
-  return FileId(status.st_dev, status.st_ino);
-}
-
-static std::optional<FileId> identify(const OutputFile &file) {
-  return identify(file.getPath(), file.getDescriptor());
+/// A terminal or /dev/null loses nothing by being shared, so it does not count.
+static bool isOneFile(const fs::path &left, const fs::path &right) {
+  struct stat one = {}, other = {};
+  if (stat(left.c_str(), &one) != 0 || stat(right.c_str(), &other) != 0)
+    return left == right;
+  return one.st_dev == other.st_dev && one.st_ino == other.st_ino &&
+         !S_ISCHR(one.st_mode);
 }
 
 void requireSeparate(const std::vector<OutputFile> &outputs,
                      const std::vector<std::string> &inputs) {
   for (const OutputFile &output : outputs) {
-    std::optional<FileId> id = identify(output);
     for (const std::string &input : inputs)
-      if (id && id == identify(input))
-        throw Error("the output '", output.getName(),
+      if (isOneFile(output.path, input))
+        throw Error("the output '", output.name,
                     "' would overwrite an input, '", input, "'");
     for (const OutputFile &earlier : std::span(outputs.data(), &output))
-      if (id ? id == identify(earlier)
-             : !output.isStream() && output.isAliasOf(earlier))
-        throw Error("the outputs '", earlier.getName(), "' and '",
-                    output.getName(), "' are one file");
+      if (isOneFile(output.path, earlier.path))
+        throw Error("the outputs '", earlier.name, "' and '", output.name,
+                    "' are one file");
   }
 }
 
+/// Those that end a process. One that is ignored, as under nohup, stays so.
+static void handleSignals(void (*handler)(int)) {
+  for (int number : {SIGHUP, SIGINT, SIGPIPE, SIGTERM})
+    if (std::signal(number, handler) == SIG_IGN)
+      std::signal(number, SIG_IGN);
+}
+
+namespace {
+/// A temporary file for each output but the streams. A signal removes them.
+struct Staging {
+  explicit Staging(const std::vector<Output> &outputs) {
+    for (const Output &output : outputs)
+      if (!output.file.isStream)
+        files.emplace_back(&output, output.file.path);
+    current = this;
+    handleSignals([](int number) {
+      for (const auto &[output, file] : current->files)
+        unlink(file.temporary.c_str());
+      std::signal(number, SIG_DFL);
+      std::raise(number);
+    });
+  }
+  ~Staging() { handleSignals(SIG_DFL); }
+
+  /// Renames those from `first` on, and takes each back if a later one fails.
+  void commit(size_t first = 0) const {
+    if (first == files.size())
+      return;
+    const auto &[output, file] = files[first];
+    const char *path = file.path.c_str();
+    std::string backup = file.temporary.string() + ".old";
+    bool existed = access(path, F_OK) == 0;
+    try {
+      writing(output->file, [&] {
+        // A link leaves the old file in place, but not every disk has links.
+        if (first + 1 < files.size() && fs::is_regular_file(path) &&
+            link(path, backup.c_str()) != 0)
+          fs::rename(path, backup);
+        file.commit();
+      });
+      commit(first + 1);
+    } catch (...) {
+      // If the old file cannot be put back, the backup is its last copy.
+      if (!existed)
+        unlink(path);
+      else if (std::rename(backup.c_str(), path) == 0)
+        unlink(backup.c_str());
+      throw;
+    }
+    unlink(backup.c_str());
+  }
+
+  std::deque<std::pair<const Output *, StagedFile>> files;
+  static inline const Staging *current = nullptr;
+};
+} // namespace
+
+static std::vector<std::string_view> piecesOf(const Output &output) {
+  std::vector<std::string_view> pieces = output.tail;
+  pieces.insert(pieces.begin(), output.bytes);
+  return pieces;
+}
+
+static void writeStream(const Output &output) {
+  // Opening /dev/stdout anew would lose the shell's position in the file.
+  std::optional<int> inherited = output.file.descriptor;
+  Descriptor stream(checkErrno(
+      inherited ? dup(*inherited)
+                : open(output.file.path.c_str(), O_WRONLY | O_CLOEXEC)));
+  writeAll(stream.number, piecesOf(output));
+}
+
 void writeOutputs(const std::vector<Output> &outputs) {
-  DeferredSignals signals;
-  std::list<Replacement> replacements;
-  for (const Output &output : outputs)
-    if (!output.file.isStream())
-      writing(output.file, [&] { replacements.emplace_back(output).stage(); });
+  Staging staging(outputs);
+  for (auto &[output, file] : staging.files)
+    writing(output->file,
+            [&] { file.write(piecesOf(*output), FileKind::User); });
   // A stream cannot be taken back, so only the renames come after it.
   for (const Output &output : outputs)
-    if (output.file.isStream())
+    if (output.file.isStream)
       writing(output.file, [&] { writeStream(output); });
-  DeferredSignals::check();
-  for (Replacement &replacement : replacements)
-    writing(replacement.getFile(), [&] {
-      if (&replacement != &replacements.back())
-        replacement.backUp();
-      replacement.install();
-    });
-  for (Replacement &replacement : replacements)
-    replacement.keep();
+  handleSignals(SIG_IGN);
+  staging.commit();
 }
 
 } // namespace normc::cli

@@ -3,41 +3,26 @@
 #ifndef NORMC_TOOLS_NORMC_OUTPUTFILE_H
 #define NORMC_TOOLS_NORMC_OUTPUTFILE_H
 
-#include "tools/normc/FileImage.h"
-
 #include <filesystem>
 #include <optional>
+#include <vector>
 
 namespace normc::cli {
 
 /// Where an `-o` leads.
-class OutputFile {
-public:
+struct OutputFile {
   /// Creates nothing, but throws now if writing later is bound to fail. The
   /// name "-" is standard output.
-  explicit OutputFile(std::string name);
+  explicit OutputFile(std::string fileName);
 
   /// As the user spelled it.
-  const std::string &getName() const { return name; }
-  /// With links followed, so that a rename replaces the file and not a link.
-  const std::filesystem::path &getPath() const { return path; }
-  /// A device, a pipe or an open descriptor: written in place, never replaced.
-  bool isStream() const { return stream; }
-  /// The descriptor that a name like /dev/stdout stands for.
-  std::optional<int> getDescriptor() const { return descriptor; }
-  /// Whether both lead to one place, by links or by a descriptor.
-  bool isAliasOf(const OutputFile &other) const {
-    return descriptor ? descriptor == other.descriptor : path == other.path;
-  }
-
-private:
-  void resolve();
-  void checkWritable();
-
   std::string name;
+  /// With links followed, so that a rename replaces the file and not a link.
   std::filesystem::path path;
+  /// The descriptor that a name like /dev/stdout stands for.
   std::optional<int> descriptor;
-  bool stream = false;
+  /// A device, a pipe or an open descriptor: written in place, never replaced.
+  bool isStream = false;
 };
 
 /// Throws if an output is, under any name, an input or another output.
@@ -46,11 +31,14 @@ void requireSeparate(const std::vector<OutputFile> &outputs,
 
 struct Output {
   OutputFile file;
-  FileImage image;
+  std::string bytes;
+  /// Follows `bytes`. Borrowed, so that no tensor is copied.
+  std::vector<std::string_view> tail;
 };
 
 /// Writes each file beside its destination, then the streams, then renames the
 /// files into place. After a failure or an interrupt every file is as it was.
+/// It is a command's last step: from the first rename on, signals are ignored.
 void writeOutputs(const std::vector<Output> &outputs);
 
 } // namespace normc::cli

@@ -13,39 +13,36 @@
 
 namespace normc::cli {
 
+static std::string describe(const NamedKernel &kernel) {
+  auto doc = boost::trim_copy<std::string>(normc_kernel_doc(kernel.get()));
+  return concat(printable(normc_kernel_signature(kernel.get())), "\n    ",
+                kernel.isRowwise() ? "Row function." : "Pointer-level kernel.",
+                doc.empty() ? "" : " ",
+                printable(boost::trim_copy(doc.substr(0, doc.find('\n')))),
+                "\n");
+}
+
 void printKernels(const std::optional<std::string> &path) {
-  Module module(path);
-  std::vector<std::string> names = module.getKernelNames();
+  Module module = openModule(path);
+  std::vector<std::string> names = listKernels(module);
   if (path && names.empty())
     throw Error("'", *path,
                 "' defines no kernels; mark a function with @normc.rowwise "
                 "or @normc.jit");
-  std::string list;
   for (const std::string &name : names) {
-    std::optional<Kernel> found;
     try {
-      found = module.getKernel(name);
-    } catch (const SourceError &error) {
-      list += concat(printable(name), "\n    Refused: see the error.\n");
+      std::cout << describe({module, name});
+    } catch (const normc::Error &error) {
+      if (error.kind != NORMC_ERROR_SOURCE)
+        throw;
+      std::cout << printable(name) << "\n    Refused: see the error.\n";
       std::cerr << error.what() << "\n";
-      continue;
     }
-    const Kernel &kernel = *found;
-    std::string_view doc = trim(normc_kernel_doc(kernel.get()));
-    list +=
-        concat(printable(normc_kernel_signature(kernel.get())), "\n    ",
-               kernel.isRowwise() ? "Row function." : "Pointer-level kernel.",
-               doc.empty() ? "" : " ",
-               printable(trim(doc.substr(0, doc.find('\n')))), "\n");
   }
-  std::cout << list;
 }
 
 void printArtifact(const std::string &path) {
-  normc_module *module = nullptr;
-  check(normc_artifact_load(path.c_str(), &module));
-  Owned<normc_module> owner(module);
-  std::cout << fetch(normc_artifact_describe, module);
+  std::cout << fetch(normc_artifact_describe, Module::loadArtifact(path).get());
 }
 
 void printPrefix() {
@@ -57,15 +54,15 @@ void printPrefix() {
 }
 
 void printDevices() {
-  std::vector<Device> devices = listDevices();
+  auto devices = nlohmann::json::parse(fetch(normc_list_devices));
   size_t width = 0;
-  for (const Device &device : devices)
-    width = std::max(width, device.target.size());
-  for (const Device &device : devices)
-    std::cout << device.target
-              << std::string(width - device.target.size() + 2, ' ')
-              << (device.available ? "" : "not available: ")
-              << device.description << "\n";
+  for (const auto &device : devices)
+    width = std::max(width, device.at("target").get<std::string>().size());
+  for (const auto &device : devices)
+    std::cout << std::left << std::setw(width + 2)
+              << device.at("target").get<std::string>()
+              << (device.at("available") == true ? "" : "not available: ")
+              << device.at("description").get<std::string>() << "\n";
 }
 
 static std::string describeSize(uint64_t bytes) {

@@ -7,6 +7,7 @@
 
 #include <atomic>
 #include <csignal>
+#include <deque>
 #include <iostream>
 #include <map>
 #include <unistd.h>
@@ -15,142 +16,83 @@ namespace normc::cli {
 
 namespace {
 /// The `-o [NAME=]FILE` options. Those that lead to one file share its sink.
-class Destinations {
-public:
+struct Destinations {
   struct Request {
     std::optional<std::string> name;
-    size_t sink;
+    TensorSink &sink;
   };
 
   Destinations(const std::vector<std::string> &options,
                const std::vector<std::string> &inputs) {
-    for (const std::string &text : options) {
-      size_t equals = text.find('=');
-      if (equals != std::string::npos && isIdentifier(text.substr(0, equals)))
-        requests.push_back({text.substr(0, equals),
-                            findSink(OutputFile(text.substr(equals + 1)))});
-      else
-        requests.push_back({std::nullopt, findSink(OutputFile(text))});
-    }
     std::vector<OutputFile> files;
-    files.reserve(sinks.size());
-    for (const TensorSink &sink : sinks)
-      files.push_back(sink.getFile());
+    for (const std::string &text : options) {
+      std::optional<std::string> name = findAssignedName(text);
+      OutputFile file(text.substr(name ? name->size() + 1 : 0));
+      size_t index = std::ranges::find(files, file.path, &OutputFile::path) -
+                     files.begin();
+      if (index == files.size())
+        sinks.emplace_back(files.emplace_back(file));
+      requests.push_back({name, sinks[index]});
+    }
     requireSeparate(files, inputs);
   }
 
-  const std::vector<Request> &getRequests() const { return requests; }
-
-  void add(const Request &request, const std::string &name,
-           const Tensor &tensor) {
-    sinks[request.sink].add(name, tensor);
-  }
-
-  void write() const {
+  void write() {
     std::vector<Output> outputs;
-    outputs.reserve(sinks.size());
-    for (const TensorSink &sink : sinks)
-      outputs.push_back(sink.encode());
+    std::ranges::transform(sinks, std::back_inserter(outputs),
+                           &TensorSink::encode);
     writeOutputs(outputs);
   }
 
-private:
-  size_t findSink(OutputFile file) {
-    for (size_t i = 0; i < sinks.size(); ++i)
-      if (sinks[i].getFile().isAliasOf(file))
-        return i;
-    sinks.emplace_back(std::move(file));
-    return sinks.size() - 1;
-  }
-
   std::vector<Request> requests;
-  std::vector<TensorSink> sinks;
-};
-
-/// Allocates a row function's results. The library asks for them before it
-/// runs anything, which is the first chance to check them against the -o's.
-class Results {
-public:
-  Results(const Kernel &kernel, Destinations &destinations)
-      : kernel(kernel), destinations(destinations) {}
-
-  void launch(normc_call call) {
-    call.allocate = &Results::allocateForLibrary;
-    call.allocate_context = this;
-    Owned<normc_error> error(normc_launch(kernel.get(), &call));
-    if (failure)
-      std::rethrow_exception(failure);
-    check(error.release());
-    if (tensors.empty())
-      throw Error(kernel.getName(), " returns nothing to write");
-  }
-
-private:
-  /// No exception may cross the C API, so one waits in `failure`.
-  static const DLTensor *allocateForLibrary(void *context,
-                                            const normc_result *result) {
-    auto *self = static_cast<Results *>(context);
-    try {
-      return self->allocate(*result).getDLTensor();
-    } catch (...) {
-      self->failure = std::current_exception();
-      return nullptr;
-    }
-  }
-
-  const Tensor &allocate(const normc_result &result) {
-    const auto &requests = destinations.getRequests();
-    if (requests.size() != 1 && requests.size() != result.count)
-      throw Error(kernel.getName(), " returns ",
-                  countOf(result.count, "result"), ", but -o is given ",
-                  requests.size(), " times");
-    std::optional<DType> dtype = fromDLPack(result.dtype);
-    if (!dtype)
-      throw Error("no tensor file can hold the dtype of result ", result.index);
-    TensorType type{*dtype, {result.shape, result.shape + result.ndim}};
-    const Tensor &tensor =
-        tensors.try_emplace(result.index, type, Contents::Elements)
-            .first->second;
-    destinations.add(
-        requests[requests.size() == 1 ? 0 : result.index],
-        result.count == 1 ? "result" : concat("result", result.index), tensor);
-    return tensor;
-  }
-
-  const Kernel &kernel;
-  Destinations &destinations;
-  std::map<size_t, Tensor> tensors;
-  std::exception_ptr failure;
+  std::deque<TensorSink> sinks;
 };
 } // namespace
 
 static void runRowFunction(const Call &call, Destinations &destinations) {
-  const Kernel &kernel = call.getKernel();
-  for (const Destinations::Request &request : destinations.getRequests())
+  const std::string &kernel = call.kernel.name;
+  const auto &requests = destinations.requests;
+  for (const Destinations::Request &request : requests)
     if (request.name)
-      throw Error(kernel.getName(),
+      throw Error(kernel,
                   " is a row function, whose results have no names; give -o "
                   "FILE for each in order, or write ./",
                   *request.name, "=... for a file so named");
-  Results results(kernel, destinations);
-  results.launch(call.get());
+  // The library asks for the results before it runs anything, which is the
+  // first chance to check them against the -o's.
+  std::deque<Tensor> tensors;
+  call.launch([&](const normc_result &result) {
+    if (requests.size() != 1 && requests.size() != result.count)
+      throw Error(kernel, " returns ", countOf(result.count, "result"),
+                  ", but -o is given ", requests.size(), " times");
+    std::optional<DType> dtype = fromDLPack(result.dtype);
+    if (!dtype)
+      throw Error("no tensor file can hold the dtype of result ", result.index);
+    TensorType type{*dtype, {result.shape, result.shape + result.ndim}};
+    Tensor &tensor = tensors.emplace_back(type, Contents::Elements);
+    requests[requests.size() == 1 ? 0 : result.index].sink.add(
+        result.count == 1 ? "result" : concat("result", result.index), tensor);
+    return tensor.getView();
+  });
+  if (tensors.empty())
+    throw Error(kernel, " returns nothing to write");
   destinations.write();
 }
 
 /// The tensors that a pointer-level kernel would store to, by parameter.
 static std::map<std::string, const Tensor *>
 findStoredTensors(const Call &call) {
-  const Kernel &kernel = call.getKernel();
-  std::vector<uint8_t> isStored(kernel.getParameters().size());
+  const NamedKernel &kernel = call.kernel;
+  std::vector<uint8_t> isStored(kernel.parameters.size());
   normc_call request = call.get();
   check(normc_stored_parameters(kernel.get(), &request, isStored.data()));
   std::map<std::string, const Tensor *> stored;
   for (size_t i = 0; i < isStored.size(); ++i)
     if (isStored[i] != 0 && call.getTensor(i) != nullptr)
-      stored[kernel.getParameters()[i]] = call.getTensor(i);
+      stored[kernel.parameters[i]] = call.getTensor(i);
   if (stored.empty())
-    throw Error(kernel.getName(), " stores to no parameter, so there is "
-                                  "nothing to write");
+    throw Error(kernel.name, " stores to no parameter, so there is "
+                             "nothing to write");
   return stored;
 }
 
@@ -169,31 +111,29 @@ static void reportCrash(int) {
 }
 
 static void runPointerKernel(const Call &call, Destinations &destinations) {
-  const Kernel &kernel = call.getKernel();
+  const NamedKernel &kernel = call.kernel;
   std::map<std::string, const Tensor *> stored = findStoredTensors(call);
   std::vector<std::string> names;
   names.reserve(stored.size());
   for (const auto &[name, tensor] : stored)
     names.push_back(name);
 
-  for (const Destinations::Request &request : destinations.getRequests()) {
+  for (const Destinations::Request &request : destinations.requests) {
     if (!request.name && names.size() > 1)
-      throw Error(kernel.getName(), " stores to ", listOf(names),
+      throw Error(kernel.name, " stores to ", listOf(names),
                   "; say which to write with -o NAME=FILE");
     std::string name = request.name.value_or(names.front());
     if (!stored.contains(name))
-      throw Error("-o ", name, "=...: ", kernel.getName(),
+      throw Error("-o ", name, "=...: ", kernel.name,
                   kernel.indexOf(name) ? " does not store to '"
                                        : " has no parameter '",
                   name, "'; it stores to ", listOf(names));
-    destinations.add(request, name, *stored[name]);
+    request.sink.add(name, *stored[name]);
   }
-  normc_call request = call.get();
-  if (call.getTarget() == "cpu")
+  if (call.target == "cpu")
     std::signal(SIGSEGV, reportCrash);
-  Owned<normc_error> error(normc_launch(kernel.get(), &request));
+  call.launch();
   std::signal(SIGSEGV, SIG_DFL);
-  check(error.release());
   destinations.write();
 }
 
@@ -210,14 +150,13 @@ static const char *describeOrigin(const std::string &kernel) {
 void run(const CallOptions &callOptions, const RunOptions &options) {
   Destinations destinations(options.outputs, listInputs(callOptions));
   Call call(callOptions, Contents::Elements);
-  if (call.getKernel().isRowwise())
+  if (call.kernel.isRowwise())
     runRowFunction(call, destinations);
   else
     runPointerKernel(call, destinations);
   if (!options.quiet)
-    std::cerr << "normc: ran " << call.getKernel().getName() << " on "
-              << call.getTarget() << " (" << describeOrigin(callOptions.kernel)
-              << ")\n";
+    std::cerr << "normc: ran " << call.kernel.name << " on " << call.target
+              << " (" << describeOrigin(callOptions.kernel) << ")\n";
 }
 
 } // namespace normc::cli

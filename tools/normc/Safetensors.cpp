@@ -1,9 +1,9 @@
-#include "tools/normc/Safetensors.h"
+// The .safetensors format: an eight-byte length, a JSON header that maps names
+// to a dtype, a shape and a range of bytes, then the bytes with no gaps.
 
-#include "tools/normc/Error.h"
+#include "tools/normc/Formats.h"
 
-#include <algorithm>
-#include <cctype>
+#include <boost/algorithm/string/case_conv.hpp>
 #include <map>
 #include <nlohmann/json.hpp>
 
@@ -15,10 +15,7 @@ constexpr size_t lengthSize = 8;
 
 /// "BF16": the short name in capitals.
 static std::string formatNameOf(DType dtype) {
-  std::string name(infoOf(dtype).shortName);
-  for (char &c : name)
-    c = static_cast<char>(std::toupper(c));
-  return name;
+  return boost::to_upper_copy(std::string(infoOf(dtype).shortName));
 }
 
 namespace {
@@ -33,7 +30,7 @@ struct Entry {
 
 using Entries = std::map<std::string, Entry>;
 
-static std::vector<int64_t> parseCounts(const Json &fields, const char *key) {
+std::vector<int64_t> parseCounts(const Json &fields, const char *key) {
   auto isCount = [](const Json &item) {
     return item.is_number_unsigned() && item.get<uint64_t>() <= INT64_MAX;
   };
@@ -64,70 +61,51 @@ static Entry parseEntry(const Json &fields) {
   return entry;
 }
 
-namespace {
 /// Takes each member of the header as the JSON parser completes it. A finished
 /// tree would hide a repeated name, and cost many times the header's size.
-class HeaderParser {
-public:
-  Entries parse(const std::string &text) {
-    try {
-      std::ignore =
-          Json::parse(text, [&](int depth, Event event, const Json &value) {
-            return visit(depth, event, value);
-          });
-    } catch (const Json::parse_error &error) {
-      throw Error("damaged header: invalid JSON at byte ",
-                  lengthSize + error.byte);
-    } catch (const Json::out_of_range &) {
-      throw Error("damaged header: a number overflows");
-    } catch (const Error &error) {
-      throw Error("damaged header: ", quote(name), ": ", error.what());
-    }
-    return std::move(entries);
-  }
-
-private:
+static Entries parseEntries(const std::string &text) {
   using Event = Json::parse_event_t;
-
-  /// Returns whether the parser is to keep the value.
-  bool visit(int depth, Event event, const Json &value) {
-    if (depth == 0)
-      return true;
+  constexpr size_t maxItems = 1000;
+  Entries entries;
+  std::string name;
+  size_t items = 0;
+  // Returns whether the parser is to keep the value.
+  auto visit = [&](int depth, Event event, const Json &value) {
     if (depth == 1 && event == Event::key) {
-      name = value.get<std::string>();
-      itemCount = 0;
-      return true;
+      name = value;
+      items = 0;
     }
-    if (depth == 1 && event == Event::object_start)
+    if (depth == 0 ||
+        (depth == 1 && (event == Event::key || event == Event::object_start)))
       return true;
-    if (name == "__metadata__")
-      return visitMetadata(depth, event, value);
-    if (depth > 1) {
-      constexpr size_t maxItemCount = 1000;
-      if (++itemCount > maxItemCount)
-        throw Error("it has too many items to describe a tensor");
-      return true;
+    if (name == "__metadata__") {
+      if (depth == 1 ? event != Event::object_end && !value.is_null()
+                     : !value.is_string())
+        throw Error("it must be an object of strings");
+      return false;
     }
+    if (++items > maxItems)
+      throw Error("it has too many items to describe a tensor");
+    if (depth > 1)
+      return true;
     if (event != Event::object_end)
       throw Error("a tensor must be described by an object");
     if (!entries.emplace(name, parseEntry(value)).second)
       throw Error("the name appears twice");
     return false;
+  };
+  try {
+    std::ignore = Json::parse(text, visit);
+  } catch (const Json::parse_error &error) {
+    throw Error("damaged header: invalid JSON at byte ",
+                lengthSize + error.byte);
+  } catch (const Json::out_of_range &) {
+    throw Error("damaged header: a number overflows");
+  } catch (const Error &error) {
+    throw Error("damaged header: ", quote(name), ": ", error.what());
   }
-
-  static bool visitMetadata(int depth, Event event, const Json &value) {
-    bool valid = depth == 1 ? event == Event::object_end || value.is_null()
-                            : value.is_string();
-    if (!valid)
-      throw Error("it must be an object of strings");
-    return false;
-  }
-
-  Entries entries;
-  std::string name;
-  size_t itemCount = 0;
-};
-} // namespace
+  return entries;
+}
 
 /// The size of the data, which the tensors must cover exactly once.
 static uint64_t checkCoverage(const Entries &entries) {
@@ -155,7 +133,7 @@ static Entries readHeader(InputFile &file) {
   std::string text = file.readHeader(size);
   if (!text.starts_with('{'))
     throw Error("damaged header: it is not a JSON object");
-  Entries entries = HeaderParser().parse(text);
+  Entries entries = parseEntries(text);
   file.expectData(checkCoverage(entries));
   return entries;
 }
@@ -189,12 +167,11 @@ Tensor readSafetensors(InputFile &file, const std::optional<std::string> &key,
   return tensor;
 }
 
-FileImage encodeSafetensors(std::vector<NamedTensor> tensors) {
+std::string encodeSafetensorsHeader(std::vector<NamedTensor> &tensors) {
   // The format allows no padding, so only widest-first keeps all aligned.
   std::ranges::sort(tensors, {}, [](const NamedTensor &named) {
     return std::pair(-bytesOf(named.tensor->getType().dtype), named.name);
   });
-  FileImage image;
   Json header = Json::object();
   size_t offset = 0;
   for (const auto &[name, tensor] : tensors) {
@@ -202,16 +179,13 @@ FileImage encodeSafetensors(std::vector<NamedTensor> tensors) {
     header[name] = {{"dtype", formatNameOf(tensor->getType().dtype)},
                     {"shape", tensor->getType().shape},
                     {"data_offsets", {offset, end}}};
-    image.body.push_back(tensor->getBytes());
     offset = end;
   }
   std::string text = header.dump();
   while (text.size() % lengthSize != 0)
     text += ' ';
-  for (size_t byte = 0; byte < lengthSize; ++byte)
-    image.head += static_cast<char>(text.size() >> (8 * byte));
-  image.head += text;
-  return image;
+  uint64_t size = text.size();
+  return text.insert(0, reinterpret_cast<const char *>(&size), lengthSize);
 }
 
 } // namespace normc::cli

@@ -34,27 +34,8 @@ size_t TensorType::byteSize() const {
 }
 
 Tensor::Tensor(TensorType tensorType, Contents contents)
-    : type(std::move(tensorType)), view(std::make_unique<DLTensor>()) {
-  size_t size = type.byteSize();
-  if (contents == Contents::Elements)
-    allocate(size);
-
-  // With a `?` the strides have no value, and null stands for row-major.
-  if (!type.strides.empty()) {
-    view->strides = type.strides.data();
-  } else if (!type.hasAnyExtent()) {
-    strides.assign(type.shape.size(), 1);
-    for (size_t axis = strides.size(); axis-- > 1;)
-      strides[axis - 1] =
-          strides[axis] * std::max<int64_t>(type.shape[axis], 1);
-    view->strides = strides.data();
-  }
-  view->data = bytes.data();
-  view->device = {kDLCPU, 0};
-  view->ndim = static_cast<int32_t>(type.shape.size());
-  view->dtype = toDLPack(type.dtype);
-  view->shape = type.shape.data();
-}
+    : type(std::move(tensorType)), bytes(allocate(contents)),
+      view(bytes.data(), toDLPack(type.dtype), type.shape, cpu, type.strides) {}
 
 /// An overcommitting system grants more than this, and then kills the process.
 static bool fitsInMemory(size_t size) {
@@ -63,11 +44,12 @@ static bool fitsInMemory(size_t size) {
          size / info.mem_unit <= info.totalram + info.totalswap;
 }
 
-void Tensor::Unmap::operator()(void *start) const { munmap(start, size); }
-
 /// The elements end where inaccessible pages begin, so that a pointer-level
 /// kernel which runs a row too far faults at once, before any file is written.
-void Tensor::allocate(size_t size) {
+std::span<char> Tensor::allocate(Contents contents) {
+  size_t size = type.byteSize();
+  if (contents == Contents::TypeOnly)
+    return {};
   constexpr size_t alignment = 16, guard = 1 << 20;
   size_t usable = (size + guard - 1) / guard * guard;
   size_t total = usable + 2 * guard;
@@ -75,11 +57,11 @@ void Tensor::allocate(size_t size) {
                                           MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
                                    : MAP_FAILED;
   if (start != MAP_FAILED)
-    memory = {start, Unmap{total}};
+    memory = {start, [total](void *pages) { munmap(pages, total); }};
   char *first = static_cast<char *>(start) + guard;
   if (!memory || mprotect(first, usable, PROT_READ | PROT_WRITE) != 0)
     throw Error("not enough memory for ", type.str(), " (", size, " bytes)");
-  bytes = {first + (usable - size) / alignment * alignment, size};
+  return {first + (usable - size) / alignment * alignment, size};
 }
 
 } // namespace normc::cli

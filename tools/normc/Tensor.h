@@ -3,12 +3,10 @@
 #ifndef NORMC_TOOLS_NORMC_TENSOR_H
 #define NORMC_TOOLS_NORMC_TENSOR_H
 
+#include "normc/normc.hpp"
 #include "support/DType.h"
 
-#include <memory>
 #include <span>
-#include <string>
-#include <vector>
 
 namespace normc::cli {
 
@@ -40,23 +38,16 @@ public:
   const TensorType &getType() const { return type; }
   /// Empty for `Contents::TypeOnly`.
   std::span<char> getBytes() { return bytes; }
-  std::span<const char> getBytes() const { return bytes; }
-  /// Stays valid when the tensor is moved.
-  const DLTensor *getDLTensor() const { return view.get(); }
+  std::string_view getBytes() const { return {bytes.data(), bytes.size()}; }
+  const normc::Tensor &getView() const { return view; }
 
 private:
-  struct Unmap {
-    size_t size;
-    void operator()(void *start) const;
-  };
-
-  void allocate(size_t size);
+  std::span<char> allocate(Contents contents);
 
   TensorType type;
-  std::vector<int64_t> strides;
-  std::unique_ptr<void, Unmap> memory;
+  std::shared_ptr<void> memory;
   std::span<char> bytes;
-  std::unique_ptr<DLTensor> view;
+  normc::Tensor view;
 };
 
 /// A tensor to be written, with its name in a file format that has names.

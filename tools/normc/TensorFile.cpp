@@ -1,18 +1,19 @@
 #include "tools/normc/TensorFile.h"
 
 #include "tools/normc/Error.h"
-#include "tools/normc/Npy.h"
-#include "tools/normc/Safetensors.h"
+#include "tools/normc/Formats.h"
 #include "tools/normc/Text.h"
 
 #include <unistd.h>
 
 namespace normc::cli {
 
-static bool isNpy(std::string_view path) { return hasExtension(path, ".npy"); }
+static bool isNpy(std::string_view path) {
+  return boost::iends_with(path, ".npy");
+}
 
 static bool isSafetensors(std::string_view path) {
-  return hasExtension(path, ".safetensors");
+  return boost::iends_with(path, ".safetensors");
 }
 
 std::optional<TensorSource> TensorSource::parse(const std::string &text) {
@@ -32,7 +33,7 @@ std::optional<TensorSource> TensorSource::parse(const std::string &text) {
 
 Tensor TensorSource::read(const std::string &parameter,
                           Contents contents) const {
-  try {
+  return inContext(concat("cannot read '", path, "'"), [&] {
     InputFile file(path);
     if (file.startsWith("PK\3\4"))
       throw Error("it is a zip archive, as numpy.savez and torch.save write; "
@@ -42,40 +43,40 @@ Tensor TensorSource::read(const std::string &parameter,
     if (file.startsWith(npyMagic))
       throw Error("it is a .npy file; rename it");
     return readSafetensors(file, key, parameter, contents);
-  } catch (const Error &error) {
-    throw Error("cannot read '", path, "': ", error.what());
-  }
+  });
 }
 
 TensorSink::TensorSink(OutputFile outputFile) : file(std::move(outputFile)) {
-  const std::string &name = file.getName();
-  if (!isNpy(name) && !isSafetensors(name) && !file.isStream())
-    throw Error("cannot write '", name,
+  if (!isNpy(file.name) && !isSafetensors(file.name) && !file.isStream)
+    throw Error("cannot write '", file.name,
                 "': the name must end in .npy or .safetensors");
 }
 
 void TensorSink::add(const std::string &name, const Tensor &tensor) {
   if (std::ranges::count(tensors, name, &NamedTensor::name) != 0)
-    throw Error("-o sends '", name, "' to '", file.getName(), "' twice");
+    throw Error("-o sends '", name, "' to '", file.name, "' twice");
   DType dtype = tensor.getType().dtype;
-  if (isNpy(file.getName()) && !npyCanHold(dtype))
-    throw Error("cannot write '", file.getName(), "': '", name, "' is ",
+  if (isNpy(file.name) && !npyCanHold(dtype))
+    throw Error("cannot write '", file.name, "': '", name, "' is ",
                 nameOf(dtype),
                 ", which a .npy file cannot name; use a .safetensors file");
-  if (isNpy(file.getName()) && !tensors.empty())
-    throw Error("cannot write '", file.getName(),
+  if (isNpy(file.name) && !tensors.empty())
+    throw Error("cannot write '", file.name,
                 "': a .npy file holds one tensor, not both '",
                 tensors.front().name, "' and '", name,
                 "'; give each its own -o, or use a .safetensors file");
   tensors.push_back({name, &tensor});
 }
 
-Output TensorSink::encode() const {
-  const Tensor &first = *tensors.front().tensor;
-  if (!isSafetensors(file.getName()) && tensors.size() == 1 &&
-      npyCanHold(first.getType().dtype))
-    return {file, encodeNpy(first)};
-  return {file, encodeSafetensors(tensors)};
+Output TensorSink::encode() {
+  const TensorType &first = tensors.front().tensor->getType();
+  bool asNpy = !isSafetensors(file.name) && tensors.size() == 1 &&
+               npyCanHold(first.dtype);
+  Output output{file, asNpy ? encodeNpyHeader(first)
+                            : encodeSafetensorsHeader(tensors)};
+  for (const auto &[name, tensor] : tensors)
+    output.tail.push_back(tensor->getBytes());
+  return output;
 }
 
 } // namespace normc::cli

@@ -27,11 +27,10 @@ class TensorSink {
 public:
   explicit TensorSink(OutputFile file);
 
-  const OutputFile &getFile() const { return file; }
   /// Throws if the format cannot hold the tensor. Its elements are not read
   /// until `encode`, so this can come before the work that computes them.
   void add(const std::string &name, const Tensor &tensor);
-  Output encode() const;
+  Output encode();
 
 private:
   OutputFile file;

@@ -4,53 +4,35 @@
 #define NORMC_TOOLS_NORMC_TEXT_H
 
 #include <algorithm>
-#include <cctype>
+#include <boost/algorithm/string/predicate.hpp>
+#include <boost/algorithm/string/split.hpp>
+#include <boost/algorithm/string/trim.hpp>
 #include <charconv>
-#include <cstdint>
 #include <optional>
-#include <string_view>
-#include <vector>
 
 namespace normc::cli {
 
-inline bool isDigit(char c) { return c >= '0' && c <= '9'; }
-
 /// As in Python, with every character beyond ASCII taken for a letter.
 inline bool isIdentifier(std::string_view text) {
-  return !text.empty() && !isDigit(text.front()) &&
+  return !text.empty() && !boost::is_digit()(text.front()) &&
          std::ranges::all_of(text, [](unsigned char c) {
            return std::isalnum(c) != 0 || c == '_' || c >= 0x80;
          });
 }
 
-inline bool equalsIgnoringCase(std::string_view left, std::string_view right) {
-  return std::ranges::equal(left, right, [](unsigned char a, unsigned char b) {
-    return std::tolower(a) == std::tolower(b);
-  });
-}
-
-inline bool hasExtension(std::string_view path, std::string_view extension) {
-  return path.size() >= extension.size() &&
-         equalsIgnoringCase(path.substr(path.size() - extension.size()),
-                            extension);
-}
-
-inline std::string_view trim(std::string_view text) {
-  constexpr std::string_view blanks = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
-  return text.substr(0, text.find_last_not_of(blanks) + 1);
+/// The NAME of a NAME=VALUE, or nothing for any other text.
+inline std::optional<std::string> findAssignedName(const std::string &text) {
+  std::string name = text.substr(0, text.find('='));
+  return name != text && isIdentifier(name) ? std::optional(name)
+                                            : std::nullopt;
 }
 
 /// The trimmed items between commas. Empty items are kept.
-inline std::vector<std::string_view> splitAtCommas(std::string_view text) {
-  std::vector<std::string_view> items;
-  while (true) {
-    size_t comma = text.find(',');
-    items.push_back(trim(text.substr(0, comma)));
-    if (comma == std::string_view::npos)
-      return items;
-    text.remove_prefix(comma + 1);
-  }
+inline std::vector<std::string> splitAtCommas(std::string_view text) {
+  std::vector<std::string> items;
+  for (std::string &item : boost::split(items, text, boost::is_any_of(",")))
+    boost::trim(item);
+  return items;
 }
 
 /// Nothing unless all of `text` is a number that fits.

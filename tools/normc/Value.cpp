@@ -26,7 +26,7 @@ static std::optional<Value> parseNumeral(std::string_view text) {
   std::optional<double> real = parseNumber<double>(text);
   if (!real)
     return std::nullopt;
-  if (std::ranges::all_of(text.substr(text.starts_with('-')), isDigit))
+  if (boost::all(text.substr(text.starts_with('-')), boost::is_digit()))
     throw Error("the integer does not fit in 64 bits");
   return *real;
 }
@@ -48,7 +48,7 @@ static TensorType parseSignature(std::string_view text, size_t bracket) {
   if (size_t split = text.find("]:[");
       split != std::string::npos && split > bracket) {
     type = parseSignature(text.substr(0, split + 1), bracket);
-    for (std::string_view item :
+    for (const std::string &item :
          splitAtCommas(text.substr(split + 3, text.size() - split - 4))) {
       std::optional<int64_t> stride = parseNumber<int64_t>(item);
       if (!stride)
@@ -60,9 +60,9 @@ static TensorType parseSignature(std::string_view text, size_t bracket) {
     return type;
   }
   std::string_view axes = text.substr(bracket + 1, text.size() - bracket - 2);
-  if (trim(axes).empty())
+  if (boost::all(axes, boost::is_space()))
     return type;
-  for (std::string_view axis : splitAtCommas(axes)) {
+  for (const std::string &axis : splitAtCommas(axes)) {
     std::optional<int64_t> extent = axis == "?" ? anyExtent : parseExtent(axis);
     if (!extent)
       throw Error("'", axis, "' is not an extent; write a whole number or ?");
@@ -77,10 +77,10 @@ Value parseValue(const std::string &text) {
   if (isQuoted(text))
     return text.substr(1, text.size() - 2);
   if (text == "None")
-    return None{};
+    return nullptr;
   // In any case, because the string "false" would count as true.
-  if (equalsIgnoringCase(text, "True") || equalsIgnoringCase(text, "False"))
-    return equalsIgnoringCase(text, "True");
+  if (boost::iequals(text, "True") || boost::iequals(text, "False"))
+    return boost::iequals(text, "True");
   if (std::optional<DType> dtype = dtypeNamed(text))
     return *dtype;
   if (std::optional<Value> number = parseNumeral(text))

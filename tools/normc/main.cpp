@@ -1,7 +1,7 @@
 // The command line of `normc`: its options, its help and its exit status. CLI11
 // is slow to compile, so no other file includes it.
 
-#include "normc/normc.h"
+#include "normc/normc.hpp"
 #include "tools/normc/Commands.h"
 #include "tools/normc/Error.h"
 
@@ -23,7 +23,7 @@ Environment:
   NORMC_TARGET            the default for --target
   NORMC_CACHE_DIR         where compiled kernels are kept
   NORMC_TUNING_FILE       where tuned schedules are kept
-  NORMC_DEPENDENT_LAUNCH  0 to start no kernel before the one ahead has ended
+  NORMC_DEPENDENT_LAUNCH  0 to turn off programmatic dependent launch (PDL)
 
 `normc COMMAND --help` describes a command.)";
 
@@ -315,8 +315,11 @@ int main(int argc, char **argv) {
     if (!std::cout.flush())
       throw Error("cannot write to standard output");
     return status;
-  } catch (const SourceError &error) {
-    std::cerr << error.what() << "\n";
+  } catch (const normc::Error &error) {
+    // These open with their place in the source.
+    bool isLocated =
+        error.kind == NORMC_ERROR_SOURCE || error.kind == NORMC_ERROR_FAULT;
+    std::cerr << (isLocated ? "" : "normc: error: ") << error.what() << "\n";
   } catch (const std::bad_alloc &) {
     std::cerr << "normc: error: out of memory\n";
   } catch (const std::exception &error) {
