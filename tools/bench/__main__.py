@@ -6,7 +6,6 @@ normc fails or is wrong on any case; a peer that does is named in the table.
 
 import argparse
 import gc
-import json
 import re
 import sys
 import time
@@ -23,6 +22,7 @@ from .environment import (
     interrupt_on_sigterm,
     open_device,
     versions,
+    write_json,
 )
 from .kernels import measure_case
 from .operations import OPERATIONS, OURS, PEERS
@@ -74,27 +74,18 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         metavar="ROWSxWIDTH",
         help="a shape of your own; may be repeated",
     )
-    parser.add_argument(
-        "--ops",
-        type=_names(list(OPERATIONS)),
-        default=list(OPERATIONS),
-        metavar="OP,...",
-        help=f"of {', '.join(OPERATIONS)} (default: all)",
-    )
-    parser.add_argument(
-        "--modes",
-        type=_names(MODES),
-        default=list(MODES),
-        metavar="MODE,...",
-        help=f"of {', '.join(MODES)}, run in the order given (default: both)",
-    )
-    parser.add_argument(
-        "--peers",
-        type=_names(PEERS),
-        default=list(PEERS),
-        metavar="PEER,...",
-        help=f"of {', '.join(PEERS)}, or none (default: all)",
-    )
+    for item, choices, note in [
+        ("op", list(OPERATIONS), " (default: all)"),
+        ("mode", list(MODES), ", run in the order given (default: both)"),
+        ("peer", list(PEERS), ", or none (default: all)"),
+    ]:
+        parser.add_argument(
+            f"--{item}s",
+            type=_names(choices),
+            default=choices,
+            metavar=f"{item.upper()},...",
+            help=f"of {', '.join(choices)}{note}",
+        )
     parser.add_argument("--dtype", choices=DTYPES, default="bfloat16", help="default: bfloat16")
     parser.add_argument("--device", choices=["cuda", "cpu"], help="default: a GPU if there is one")
     parser.add_argument(
@@ -171,7 +162,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         finally:
             # A fault on the GPU or an interrupt ends the run, but keeps what it has measured.
             print(format_report(report), flush=True)
-            args.json.write_text(json.dumps(asdict(report), indent=1) + "\n")
+            write_json(args.json, asdict(report))
             print(f"Wrote {args.json}", file=sys.stderr)
     return 1 if report.ours_failed() else 0
 

@@ -1,13 +1,11 @@
 """Puts a matrix product before each call of an op, as decoding does."""
 
 import functools
-from collections.abc import Callable
-from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from .operations import Function, Operation
+from .operations import Function
 
 # The product leaves the op's input in the cache, so more sets would change nothing.
 INPUT_SETS = 64
@@ -19,16 +17,5 @@ def _permutation(width: int, dtype: torch.dtype, device: torch.device) -> Tensor
     return torch.eye(width, dtype=dtype, device=device).roll(1, 0)
 
 
-def _after_product(function: Function) -> Function:
+def after_product(function: Function) -> Function:
     return lambda x, *others: function(x @ _permutation(x.shape[-1], x.dtype, x.device), *others)
-
-
-def between_products(operation: Operation) -> Operation:
-    def loader(load: Callable[[torch.device], Function]) -> Callable[[torch.device], Function]:
-        return lambda device: _after_product(load(device))
-
-    return replace(
-        operation,
-        formula=_after_product(operation.formula),
-        contenders={name: loader(load) for name, load in operation.contenders.items()},
-    )

@@ -5,7 +5,6 @@ each call allocated would cost a page fault for every page, and hide the differe
 """
 
 import argparse
-import json
 import math
 import sys
 from collections.abc import Callable
@@ -20,7 +19,7 @@ import normc
 
 from .accuracy import Reference, WrongResultError
 from .devices import Cpu
-from .environment import check_writable
+from .environment import check_writable, write_json
 from .kernels import interleave
 from .operations import OPERATIONS
 from .operations.common import EPS
@@ -83,9 +82,7 @@ def main() -> None:
             shares = (f"{speeds['normc'] / speeds['copy']:6.0%}" for speeds in row.values())
             copies = [speeds["copy"] for speeds in row.values()]
             print(f"{label:16}", *shares, f"  {min(copies):.0f} to {max(copies):.0f}", flush=True)
-    if args.json:
-        report = {"device": cpu.name, "gigabytes_a_second": figures}
-        args.json.write_text(json.dumps(report, indent=1) + "\n")
+    write_json(args.json, {"device": cpu.name, "gigabytes_a_second": figures})
 
 
 if __name__ == "__main__":

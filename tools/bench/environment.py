@@ -1,6 +1,7 @@
 """What every benchmark sets up before it times anything."""
 
 import contextlib
+import json
 import os
 import platform
 import signal
@@ -27,6 +28,11 @@ def check_writable(path: Path | None) -> None:
         path.open("a").close()
     except OSError as error:
         sys.exit(f"error: cannot write {path}: {error.strerror}")
+
+
+def write_json(path: Path | None, report: object) -> None:
+    if path:
+        path.write_text(json.dumps(report, indent=1) + "\n")
 
 
 def interrupt_on_sigterm() -> None:

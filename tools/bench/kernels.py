@@ -7,7 +7,7 @@ from dataclasses import replace
 import torch
 
 from .accuracy import Reference, WrongResultError
-from .between import INPUT_SETS, between_products
+from .between import INPUT_SETS, after_product
 from .cases import BETWEEN, TRAINING, Case
 from .devices import Device, Loop
 from .operations import Function, Inputs, Operation, Outputs, as_tuple
@@ -92,7 +92,7 @@ def measure_case(
         operation = as_training(operation)
     most_sets = device.max_input_sets
     if case.group == BETWEEN:
-        operation, most_sets = between_products(operation), INPUT_SETS
+        operation, most_sets = operation.wrapped(after_product), INPUT_SETS
 
     random = torch.Generator(device.torch_device).manual_seed(0)
     sets = [operation.make_inputs(case.rows, case.width, dtype, random)]

@@ -23,12 +23,12 @@ VARIANT_SHAPES = ((32, 256), (32, 512), (32, 2048))
 NEVER_COMPILES = {"torch"}
 
 
-def _host_seconds(device: Device, function: Function, inputs: Inputs) -> float:
+def host_seconds(device: Device, function: Function, inputs: Sequence[object], calls: int) -> float:
     device.synchronize()
     start = time.perf_counter()
-    for _ in range(HOST_CALLS):
+    for _ in range(calls):
         function(*inputs)
-    return (time.perf_counter() - start) / HOST_CALLS
+    return (time.perf_counter() - start) / calls
 
 
 def _first_call_seconds(
@@ -68,7 +68,7 @@ def _host_times(
     device: Device, functions: Mapping[str, Function], inputs: Inputs, rounds: int
 ) -> dict[str, Timing]:
     samplers: dict[str, Callable[[], float]] = {
-        name: partial(_host_seconds, device, function, inputs)
+        name: partial(host_seconds, device, function, inputs, HOST_CALLS)
         for name, function in functions.items()
     }
     return interleave(samplers, rounds)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from .operations import Function, Inputs, Loader, Operation, Outputs, as_tuple
+from .operations import Function, Inputs, Operation, as_tuple
 from .operations.common import normal, per_row, unit_rms, widen
 
 
@@ -21,6 +21,17 @@ def incoming_gradient(x: Tensor, random: torch.Generator) -> Tensor:
     return (normal(random, rows, width) + along_row + per_row(random, rows, -1, 1)).to(x.dtype)
 
 
+def train(function: Function, inputs: Inputs, incoming: Inputs) -> Inputs:
+    """Returns the results, then the gradient of every input."""
+    # New leaves on each call. Autograd ties a leaf to the stream of its first use, and a capture
+    # breaks if the backward pass has to wait for another stream.
+    leaves = [tensor.detach().requires_grad_() for tensor in inputs]
+    results = as_tuple(function(*leaves))
+    # Not `backward`, which would also time copies and sums into each leaf's `grad`.
+    gradients = torch.autograd.grad(results, leaves, incoming)
+    return *(result.detach() for result in results), *gradients
+
+
 def as_training(operation: Operation) -> Operation:
     """Appends a gradient for each result to the inputs, and one for each input to the results."""
     count = operation.outputs
@@ -30,27 +41,10 @@ def as_training(operation: Operation) -> Operation:
         return *inputs, *(incoming_gradient(inputs[0], random) for _ in range(count))
 
     def step(function: Function) -> Function:
-        def run(*tensors: Tensor) -> Outputs:
-            # New leaves on each call. Autograd ties a leaf to the stream of its first use, and a
-            # capture breaks if the backward pass has to wait for another stream.
-            leaves = [tensor.detach().requires_grad_() for tensor in tensors[:-count]]
-            results = as_tuple(function(*leaves))
-            # Not `backward`, which would also time copies and sums into each leaf's `grad`.
-            gradients = torch.autograd.grad(results, leaves, tensors[-count:])
-            return *(result.detach() for result in results), *gradients
-
-        return run
-
-    def loader(load: Loader) -> Loader:
-        return lambda device: step(load(device))
+        return lambda *tensors: train(function, tensors[:-count], tensors[-count:])
 
     def adapter(adapt: Callable[..., Inputs]) -> Callable[..., Inputs]:
         return lambda *tensors: (*adapt(*tensors[:-count]), *tensors[-count:])
 
-    return replace(
-        operation,
-        make_inputs=make_inputs,
-        formula=step(operation.formula),
-        contenders={name: loader(load) for name, load in operation.contenders.items()},
-        adapters={name: adapter(adapt) for name, adapt in operation.adapters.items()},
-    )
+    adapters = {name: adapter(adapt) for name, adapt in operation.adapters.items()}
+    return replace(operation.wrapped(step), make_inputs=make_inputs, adapters=adapters)

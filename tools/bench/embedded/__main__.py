@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from ..environment import check_writable
+from ..environment import check_writable, write_json
 
 PROCESSES = 5
 SIGNATURE = ["rms_norm", "x=bf16[?,4096]", "weight=bf16[4096]"]
@@ -60,8 +60,7 @@ def main() -> None:
     print(f"{'microseconds':24}", *(f"{label:>10}" for label in rows))
     for figure in rows["JIT"]:
         print(f"{figure:24}", *(f"{row[figure]:10.2f}" for row in rows.values()))
-    if args.json:
-        args.json.write_text(json.dumps({"microseconds": rows}, indent=1) + "\n")
+    write_json(args.json, {"microseconds": rows})
 
 
 if __name__ == "__main__":

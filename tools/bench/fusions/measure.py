@@ -11,6 +11,7 @@ from ..devices import Device
 from ..kernels import COPIES, COPY_PASSES, interleave
 from ..operations import Function, Inputs, as_tuple
 from ..results import Timing
+from ..training import train
 from .cases import DTYPE, LARGEST, Fusion
 
 SETS, LAPS = 2, 4
@@ -19,16 +20,9 @@ LIMIT = "limit"
 
 def _step(function: Function, incoming: Inputs) -> Callable[..., Inputs]:
     """Returns the results, and with `incoming` the gradient of every input after them."""
-
-    def run(*inputs: Tensor) -> Inputs:
-        if not incoming:
-            return as_tuple(function(*inputs))
-        leaves = [tensor.detach().requires_grad_() for tensor in inputs]
-        results = as_tuple(function(*leaves))
-        gradients = torch.autograd.grad(results, leaves, incoming)
-        return *(result.detach() for result in results), *gradients
-
-    return run
+    if incoming:
+        return lambda *inputs: train(function, inputs, incoming)
+    return lambda *inputs: as_tuple(function(*inputs))
 
 
 def _compare(index: int, actual: Tensor, expected: Tensor) -> None:

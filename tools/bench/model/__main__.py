@@ -2,7 +2,6 @@
 
 import argparse
 import gc
-import json
 import statistics
 import sys
 from collections.abc import Mapping, Sequence
@@ -14,7 +13,7 @@ from typing import Any
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from ..environment import check_writable, open_device, versions
+from ..environment import check_writable, open_device, versions, write_json
 from ..operations import OURS
 from .llama import SIZES, Size, build
 from .measure import Result, measure
@@ -91,8 +90,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"\n{format_step(kind, size, results)}", flush=True)
         ours_failed |= results[OURS].error is not None
         report["steps"][kind] = {name: asdict(result) for name, result in results.items()}
-        if args.json:
-            args.json.write_text(json.dumps(report, indent=1) + "\n")
+        write_json(args.json, report)
         gc.collect()
         torch.cuda.empty_cache()
     return int(ours_failed)

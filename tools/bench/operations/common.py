@@ -1,7 +1,7 @@
 """The description of an op, and the parts that the ops share."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
@@ -32,6 +32,15 @@ class Operation:
     small: float = 0.01
     # Rewrites the inputs, before any timing, for a contender that takes them in another form.
     adapters: Mapping[str, Callable[..., Inputs]] = field(default_factory=dict)
+
+    def wrapped(self, wrap: Callable[[Function], Function]) -> "Operation":
+        """With `wrap` around the formula and around every contender."""
+
+        def loader(load: Loader) -> Loader:
+            return lambda device: wrap(load(device))
+
+        contenders = {name: loader(load) for name, load in self.contenders.items()}
+        return replace(self, formula=wrap(self.formula), contenders=contenders)
 
 
 def as_tuple(outputs: Outputs) -> tuple[Tensor, ...]:

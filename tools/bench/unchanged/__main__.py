@@ -6,7 +6,6 @@ start empty, so Triton's autotuning takes a minute or more.
 
 import argparse
 import functools
-import json
 import multiprocessing
 import os
 import sys
@@ -20,7 +19,7 @@ import torch
 import normc
 
 from ..devices import Gpu
-from ..environment import check_writable, empty_caches
+from ..environment import check_writable, empty_caches, write_json
 from ..kernels import interleave
 from .overheads import measure_overheads
 from .workloads import WORKLOADS, Shape, Workload, compile_under_triton, replaced_kernels
@@ -115,10 +114,7 @@ def main() -> None:
             sys.exit("error: PyTorch finds no GPU")
         gpu = Gpu()
         rows = measure(gpu, args.ops)
-    if args.json:
-        args.json.write_text(
-            json.dumps({"device": gpu.name, "microseconds": rows}, indent=1) + "\n"
-        )
+    write_json(args.json, {"device": gpu.name, "microseconds": rows})
 
 
 if __name__ == "__main__":

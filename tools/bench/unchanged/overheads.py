@@ -1,7 +1,6 @@
 """The host time and the compile time of Liger's RMSNorm wrapper, under each compiler."""
 
 import statistics
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -11,9 +10,8 @@ import normc
 
 from ..devices import Gpu
 from ..operations.common import EPS
+from ..overheads import HOST_CALLS, host_seconds
 from .workloads import WORKLOADS, replaced_kernels
-
-CALLS = 200
 
 
 def measure_overheads(gpu: Gpu) -> dict[str, dict[str, float]]:
@@ -21,12 +19,8 @@ def measure_overheads(gpu: Gpu) -> dict[str, dict[str, float]]:
 
     def microseconds(width: int, calls: int) -> float:
         x = torch.randn(1, width, dtype=torch.bfloat16, device=gpu.torch_device)
-        weight = x[0].clone()
-        gpu.synchronize()
-        start = time.perf_counter()
-        for _ in range(calls):
-            module.rms_norm_forward(x, weight, EPS, 0.0, "llama", None)
-        return (time.perf_counter() - start) / calls * 1e6
+        inputs = x, x[0].clone(), EPS, 0.0, "llama", None
+        return host_seconds(gpu, module.rms_norm_forward, inputs, calls) * 1e6
 
     replacements: dict[str, Callable[[str, Any], Any]] = {
         "triton": lambda _, kernel: kernel,
@@ -36,7 +30,7 @@ def measure_overheads(gpu: Gpu) -> dict[str, dict[str, float]]:
     for compiler, replace in replacements.items():
         with replaced_kernels(module, replace):
             microseconds(4096, 1)
-            host[compiler] = statistics.median(microseconds(4096, CALLS) for _ in range(21))
+            host[compiler] = statistics.median(microseconds(4096, HOST_CALLS) for _ in range(21))
             variant[compiler] = statistics.median(
                 microseconds(2**n, 1) for n in (9, 10, 11, 13, 14)
             )
