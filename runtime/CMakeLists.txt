@@ -54,7 +54,6 @@ add_library(normc-jit STATIC
   Jit/Derivation.cpp
   Jit/Digest.cpp
   Jit/DiskCache.cpp
-  Jit/Files.cpp
   Jit/HostLinker.cpp
   Jit/Inspect.cpp
   Jit/Interruptible.cpp
