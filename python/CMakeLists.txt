@@ -44,8 +44,8 @@ foreach(file IN LISTS old_files)
   endif()
 endforeach()
 file(MAKE_DIRECTORY "${package}")
-file(GLOB sources CONFIGURE_DEPENDS normc/*.py normc/*.pyi normc/language
-     normc/py.typed)
+file(GLOB sources CONFIGURE_DEPENDS normc/*)
+list(FILTER sources EXCLUDE REGEX "__pycache__$")
 foreach(source IN LISTS sources ITEMS "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
                                       "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}"
                                       "${PROJECT_BINARY_DIR}/include")

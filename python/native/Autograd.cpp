@@ -32,7 +32,7 @@ void markWritten(const Tensor &tensor) {
     getTorch().incrementVersions(nb::make_tuple(tensor.getObject()));
 }
 
-/// What `normc._autograd.RowFunction.forward` takes as `launched`.
+/// What `_autograd.RowFunction.forward` takes as `launched`.
 static nb::tuple describeLaunch(const Backward &backward,
                                 std::span<const Tensor> inputs,
                                 std::span<const Tensor> results) {

@@ -31,7 +31,7 @@ public:
        Interception interception = Interception::Refused);
 
   /// Whether it is being traced or has a virtual tensor, and so has to go
-  /// through `normc._tracing`. No other function may then be used.
+  /// through `normc._torch`. No other function may then be used.
   bool isIntercepted() const { return intercepted; }
 
   const Definition &getDefinition() const { return *definition; }

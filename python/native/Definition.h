@@ -23,7 +23,7 @@ public:
     nb::object defaultValue;
   };
 
-  /// `resolved` is a `normc._captures.Resolved`.
+  /// `resolved` is a `normc._core._resolvers.Resolved`.
   Definition(nb::handle name, nb::handle resolved);
 
   /// Whether every captured name still has the value that was compiled in.
@@ -42,7 +42,7 @@ public:
 
 private:
   struct Watch {
-    /// As in `normc._captures.Place`.
+    /// As in `normc._core._resolvers.Place`.
     enum class Place : uint8_t { Global, Cell, Attribute };
     Place place;
     nb::object owner, name;

@@ -26,15 +26,20 @@ Names::Names()
       type(intern("type")) {}
 
 Package::Package()
-    : errors(nb::module_::import_("normc._errors")),
-      interop(nb::module_::import_("normc._interop")),
-      scheduleType(nb::module_::import_("normc._schedule").attr("Schedule")),
+    : errors(nb::module_::import_("normc._core._errors")),
+      interop(nb::module_::import_("normc._core._interop")),
+      scheduleType(
+          nb::module_::import_("normc._core._schedule").attr("Schedule")),
       standInType(interop.attr("StandIn")),
-      unbound(nb::module_::import_("normc._resolvers").attr("UNBOUND")) {}
+      unbound(nb::module_::import_("normc._core._resolvers").attr("UNBOUND")) {}
+
+nb::object loadFromTorchAdapter(const char *name) {
+  return getPackage().interop.attr("torch_adapter")[name]();
+}
 
 Torch::Torch()
-    : glue(nb::module_::import_("normc._torch")),
-      record(nb::module_::import_("normc._autograd").attr("record")),
+    : glue(loadFromTorchAdapter("glue")),
+      record(loadFromTorchAdapter("record")),
       dtypeAndDevice(nb::make_tuple(getNames().dtype, getNames().device)),
       forwardMode(nb::module_::import_("torch.autograd.forward_ad")),
       currentLevel(intern("_current_level")) {

@@ -33,7 +33,7 @@ const Names &getNames();
 /// The Python half of the package.
 struct Package {
   Package();
-  /// `normc._errors` and `normc._interop`.
+  /// `_errors` and `_interop` of `normc._core`.
   nb::object errors, interop;
   nb::object scheduleType, standInType;
   /// Stands for the value of a name that has none.
@@ -41,12 +41,15 @@ struct Package {
 };
 const Package &getPackage();
 
+/// Returns what `normc._torch` has registered as `name`, and imports PyTorch.
+nb::object loadFromTorchAdapter(const char *name);
+
 /// Imports PyTorch, so call it only once a PyTorch tensor has been seen.
 struct Torch {
   Torch();
-  /// `normc._torch`.
+  /// `normc._torch._tensors`.
   nb::object glue;
-  /// `normc._autograd.record`.
+  /// `normc._torch._autograd.record`.
   nb::object record;
   nb::object empty, emptyLike, isGradEnabled, isTracing;
   /// Takes a sequence of tensors.

@@ -17,7 +17,7 @@ struct KernelObject {
   PyObject *dict;
   PyObject *weakReferences;
   PyObject *name;
-  /// Returns a `normc._resolvers.Resolved`.
+  /// Returns a `normc._core._resolvers.Resolved`.
   PyObject *resolver;
   std::shared_ptr<const Definition> definition;
   /// What a graph calls `definition`. Null until one asks.
@@ -48,10 +48,9 @@ std::shared_ptr<const Definition> getDefinition(nb::handle kernel) {
 
 // Calls ----------------------------------------------------------------------
 
-/// Calls `normc._tracing.intercept(kernel, ...)`.
+/// Calls `normc._torch._tracing.intercept(kernel, ...)`.
 static nb::object intercept(PyObject *kernel, Arguments arguments) {
-  nb::object function =
-      nb::module_::import_("normc._tracing").attr("intercept");
+  nb::object function = loadFromTorchAdapter("intercept");
   nb::object bound = own(PyMethod_New(function.ptr(), kernel));
   return own(PyObject_Vectorcall(bound.ptr(), arguments.values,
                                  arguments.positionalCount,
@@ -186,7 +185,7 @@ static PyObject *getKey(PyObject *, PyObject *object) {
     KernelObject &self = asKernel(object);
     if (!self.key) {
       nb::object key =
-          nb::module_::import_("normc._registry")
+          nb::module_::import_("normc._core._registry")
               .attr("pin")(nb::handle(self.name), nb::handle(self.resolver));
       Py_XSETREF(self.key, key.release().ptr());
     }

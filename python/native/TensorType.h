@@ -12,7 +12,7 @@ enum class Library : uint8_t {
   Torch,
   NumPy,
   Other,
-  /// A `normc._interop.StandIn`: a PyTorch tensor's shape and dtype alone.
+  /// A `_interop.StandIn`: a PyTorch tensor's shape and dtype alone.
   StandIn
 };
 
@@ -21,7 +21,7 @@ struct TensorType {
   Library library;
   /// Null if the type has only `__dlpack__`.
   const DLPackExchangeAPI *table;
-  /// It has no memory of its own, and `normc._tracing` knows how to call on it.
+  /// It has no memory of its own, and `normc._torch` knows how to call on it.
   bool isVirtual = false;
 
   /// Null if `object` is no tensor. `name` stands for it in errors.

@@ -3,20 +3,17 @@
 import importlib as _importlib
 import typing as _typing
 
-from normc import _import_hooks, _native, language, ops, serving
-from normc._arithmetic import cdiv, next_power_of_2
-from normc._autotune import Config, autotune
-from normc._decorators import jit, rowwise
-from normc._errors import ArgumentError, CompileError, DeviceError, Error, SimulatorError
-from normc._modules import load, parse, preload
+from normc import _core, _native, _torch, language, ops, serving
+from normc._core._decorators import jit, rowwise
+from normc._core._errors import ArgumentError, CompileError, DeviceError, Error, SimulatorError
+from normc._core._modules import load, parse, preload, stats
+from normc._core._schedule import Schedule
 from normc._patch import patch
-from normc._schedule import Schedule
-from normc._stats import stats
-from normc._triton import from_triton
-from normc._wrappers import heuristics
+from normc._triton import cdiv, from_triton, next_power_of_2
+from normc._triton._autotune import Config, autotune
+from normc._triton._wrappers import heuristics
 
 __version__: str = _native.version()
-_import_hooks.install()
 
 # `nn` is left out, so that a star import needs no PyTorch.
 __all__ = [
@@ -44,6 +41,9 @@ __all__ = [
     "serving",
     "stats",
 ]
+
+_core.publish(globals())
+_torch.register()
 
 
 def _hint_for(name: str) -> str:

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, SupportsIndex, TypeAlias, final
 
-from normc._resolvers import Handle, Resolver
-from normc._schedule import Schedule
+from normc._core._resolvers import Handle, Resolver
+from normc._core._schedule import Schedule
 
 _Grid: TypeAlias = Sequence[SupportsIndex]
 

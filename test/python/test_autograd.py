@@ -22,7 +22,8 @@ from torch.utils.checkpoint import checkpoint
 from user_kernels import scale
 
 import normc
-from normc import Schedule, _autograd, _native
+from normc import Schedule, _native
+from normc._torch import _autograd
 
 ROWS, WEIGHT = (5, 64), (64,)
 

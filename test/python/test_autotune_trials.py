@@ -6,7 +6,8 @@ import torch
 
 import normc
 import normc.language as nl
-from normc import Config, _shadows
+from normc import Config
+from normc._triton import _shadows
 
 
 @normc.jit

@@ -79,10 +79,10 @@ def test_racecheck_finds_no_hazard(tmp_path):
     script = """
         import torch
         from normc import Schedule, ops
-        from normc._library import LAYER_NORM
+        from normc._core._library import LAYER_NORM
 
         def train(norm, rows, width, **options):
-            x, weight = (torch.randn(n, width, device="cuda", requires_grad=True) for n in (rows, 1))
+            x, weight = (torch.randn(n, width, device="cuda").requires_grad_() for n in (rows, 1))
             norm(x, weight[0], **options).sum().backward()
 
         for width in 16384, 32771, 131072:

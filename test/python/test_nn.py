@@ -10,7 +10,8 @@ from harness import assert_right, random, reference_rms_norm, run_python
 from ops_support import OPS, assert_rows_right, check, formula, saved_by
 
 import normc
-from normc import _library, nn
+from normc import nn
+from normc._core import _library
 
 SHAPE = (2, 3, 72)
 every_module = pytest.mark.parametrize("kind", [nn.RMSNorm, nn.LayerNorm, nn.RMSNormGated])

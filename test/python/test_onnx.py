@@ -182,7 +182,7 @@ def test_heads_roundings_and_out_in_every_dtype(dynamo, dtype, tmp_path):
     def function(x):
         rounded = ops.rms_norm(x, weight[0], 0.25, round_before_weight=True)
         heads = ops.grouped_rms_norm(x.flatten(1), weight.flatten(), 24, 0.25)
-        layer = normc._library.LAYER_NORM(x, weight, None, 0.25)
+        layer = normc._core._library.LAYER_NORM(x, weight, None, 0.25)
         return rounded, heads, layer, ops.rms_norm(x, eps=0.25, out=torch.empty_like(x))
 
     path = tmp_path / "model.onnx"

@@ -21,7 +21,7 @@ from patch_support import (
 from torch import bfloat16, float16, float32, float64, nn
 
 import normc
-from normc._patch_families import FAMILIES
+from normc._patch._families import FAMILIES
 
 EPS = 1e-3
 WIDTH = 96

@@ -23,7 +23,7 @@ from patch_support import (
 from torch import bfloat16, float32
 
 import normc
-from normc._patch_swap import form_of, swap
+from normc._patch._swap import form_of, swap
 
 PRETRAINED = "HuggingFaceTB/SmolLM2-135M-Instruct"
 STEPS = 50

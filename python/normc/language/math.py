@@ -1,7 +1,7 @@
 """Triton's `tl.math`: the elementwise functions of `normc.language`, and libdevice's names."""
 
 # ruff: noqa: F401
-from normc.language import (
+from normc.language._builtins import (
     abs,
     cdiv,
     ceil,

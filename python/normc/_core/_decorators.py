@@ -1,0 +1,74 @@
+"""The two decorators. Neither reads or compiles anything before the first call."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from types import FunctionType
+from typing import overload
+
+from normc._core import _registry
+from normc._core._captures import Decorated
+from normc._core._errors import ArgumentError
+from normc._native import Kernel
+
+_IGNORED_OPTIONS = frozenset(
+    ["debug", "do_not_specialize_on_alignment", "launch_metadata", "noinline", "repr", "version"]
+)
+
+
+@overload
+def jit(function: Callable[..., object], /) -> Kernel: ...
+@overload
+def jit(
+    *, do_not_specialize: Iterable[str | int] | None = None, **options: object
+) -> Callable[[Callable[..., object]], Kernel]: ...
+def jit(
+    function: Callable[..., object] | None = None,
+    /,
+    *,
+    do_not_specialize: Iterable[str | int] | None = None,
+    **options: object,
+) -> object:
+    """Makes a pointer-level kernel, or a helper that other kernels can call.
+
+    Launch it as `kernel[grid](...)`. The grid is one to three program counts, or a function from
+    a dict of the arguments to those. A launch also takes `schedule=` and the hint `num_warps=`.
+
+    Args:
+        do_not_specialize: The parameters, by name or index, whose values and alignment must
+            never cause a compile.
+        options: Triton's other options, which have no effect.
+    """
+    if unknown := options.keys() - _IGNORED_OPTIONS:
+        raise ArgumentError(f"jit() has no option {min(unknown)!r}")
+
+    def decorate(function: Callable[..., object]) -> Kernel:
+        return make_kernel(Decorated(_check(function), False, do_not_specialize or ()))
+
+    return decorate if function is None else decorate(function)
+
+
+def rowwise(function: Callable[..., object]) -> Kernel:
+    """Makes a row function: it maps over the last axis, and the other axes broadcast.
+
+    A call returns new tensors, or fills those given as `out=`. It also takes `schedule=` and
+    the hint `num_warps=`.
+    """
+    return make_kernel(Decorated(_check(function), rowwise=True))
+
+
+def _check(function: Callable[..., object]) -> FunctionType:
+    if (
+        not isinstance(function, FunctionType)
+        or function.__code__.co_name == "<lambda>"
+        or inspect.iscoroutinefunction(function)
+    ):
+        raise ArgumentError(f"a kernel must be a function written with def, not {function!r}")
+    return function
+
+
+def make_kernel(decorated: Decorated) -> Kernel:
+    kernel = Kernel(decorated.function.__name__, decorated)
+    functools.update_wrapper(kernel, decorated.function)
+    _registry.remember(kernel)
+    return kernel

@@ -1,0 +1,48 @@
+"""The kernels of the built-in library, which is parsed at the first call of one."""
+
+from functools import cache
+
+from normc._core import _native
+from normc._core._errors import Error
+from normc._core._resolvers import Resolved, digest
+from normc._native import Kernel
+
+_builtin_handles = cache(_native.builtin)
+# Of the kernels whose meaning has changed. `_migrations` has what their earlier keys stand for.
+_REVISIONS = {"simple_rms_norm": (2,)}
+
+
+class Builtin:
+    """Resolves one of them."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.fingerprint = digest("builtin", name, *_REVISIONS.get(name, ()))
+
+    def __call__(self) -> Resolved:
+        if self.name not in _builtin_handles():
+            raise Error(f"normc {_native.version()} has no built-in kernel '{self.name}'")
+        return Resolved(_builtin_handles()[self.name], {}, (), self.fingerprint)
+
+
+def _find(name: str) -> Kernel:
+    return Kernel(name, Builtin(name))
+
+
+ADAPTIVE_LAYER_NORM = _find("adaptive_layer_norm")
+ADD_RMS_NORM = _find("add_rms_norm")
+DROPOUT_ADD_NORM = _find("dropout_add_norm")
+GEMMA_FUSED_ADD_RMSNORM = _find("gemma_fused_add_rmsnorm")
+GEMMA_RMSNORM = _find("gemma_rmsnorm")
+L2_NORM = _find("l2_norm")
+LAYER_NORM = _find("layer_norm")
+LAYER_NORM_GATED = _find("layer_norm_gated")
+MAMBA_RMS_NORM_GATED = _find("mamba_rms_norm_gated")
+QWEN_RMS_NORM_GATED = _find("qwen_rms_norm_gated")
+RMS_NORM = _find("rms_norm")
+RMS_NORM_GATED = _find("rms_norm_gated")
+RMS_NORM_GATED_BEFORE = _find("rms_norm_gated_before")
+RMS_NORM_QUANT = _find("rms_norm_quant")
+RMS_NORM_ROPE = _find("rms_norm_rope")
+SIMPLE_RMS_NORM = _find("simple_rms_norm")
+T5_RMS_NORM = _find("t5_rms_norm")

@@ -1,0 +1,55 @@
+"""What a `Kernel` asks for its handle, at its first call and whenever a watched name changes."""
+
+import dataclasses
+import enum
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
+
+Handle: TypeAlias = object
+"""A capsule that owns a kernel of the C API."""
+
+UNBOUND = object()
+"""The value of a name that has none."""
+
+
+def digest(*facts: object) -> str:
+    return hashlib.sha256(repr(facts).encode(errors="replace")).hexdigest()
+
+
+class Place(enum.IntEnum):
+    GLOBAL = 0
+    CELL = 1
+    ATTRIBUTE = 2
+
+
+class Watch(NamedTuple):
+    place: Place
+    owner: object
+    name: str
+    value: object
+
+
+class Resolved(NamedTuple):
+    """What a `Kernel` needs to be called."""
+
+    handle: Handle
+    defaults: Mapping[str, object]
+    watches: Sequence[Watch]
+    fingerprint: str
+    """Differs between kernels that mean something else."""
+
+
+Resolver: TypeAlias = Callable[[], Resolved]
+
+
+@dataclasses.dataclass(frozen=True)
+class Parsed:
+    """Resolves a kernel that watches no name, such as one that was parsed from text."""
+
+    handle: Handle
+    fingerprint: str
+    defaults: Mapping[str, object] = dataclasses.field(default_factory=dict)
+
+    def __call__(self) -> Resolved:
+        return Resolved(self.handle, self.defaults, (), self.fingerprint)

@@ -1,0 +1,155 @@
+"""The operators `torch.ops.normc.*`, by which a call of any row function enters a graph.
+
+`call` and `call_out` are what tracing records. They are composites, which a compiler takes apart
+into the three launches. Each operator starts with the fields of a `Packed`.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.autograd import forward_ad
+
+from normc._core import _native, _registry
+from normc._core._interop import StandIn
+from normc._torch import _autograd, _composite, _graph_autograd, _shapes, _tensors
+from normc._torch._packing import Packed, unpack
+
+_library: Any = torch.library.Library("normc", "DEF")  # type: ignore[no-untyped-call]
+_Function = Callable[..., Any]
+_Tensors = Sequence[torch.Tensor]
+
+
+def _define(name: str, rest: str, tensors: str = "Tensor[]") -> None:
+    packed = f"str kernel, str arguments, {tensors} tensors, SymInt[] integers, float[] reals"
+    _library.define(f"{name}({packed}{rest}", tags=[torch.Tag.pt2_compliant_tag])
+
+
+def _taking_packed(function: _Function) -> _Function:
+    return lambda *args: function(Packed(*args[:5]), *args[5:])
+
+
+def _implement(name: str, real: _Function, fake: _Function) -> None:
+    _library.impl(name, _taking_packed(real), "CompositeExplicitAutograd")
+    torch.library.register_fake(f"normc::{name}", _taking_packed(fake), lib=_library)
+
+
+def _differentiate(name: str, real: _Function, record: _Function) -> None:
+    operator = getattr(torch.ops.normc, name).default
+    internals: Any = torch._C
+    backends = internals.DispatchKey.CPU, internals.DispatchKey.CUDA
+
+    def run_below(keys: Any, call: Packed, rest: Sequence[object]) -> Any:
+        keys &= internals._after_autograd_keyset
+        # A second trip through the dispatcher would cost a compiled graph more than the launch.
+        if keys.highestPriorityTypeId() in backends:
+            return real(call, *rest)
+        with internals._AutoDispatchBelowAutograd():
+            return operator.redispatch(keys, *call, *rest)
+
+    def kernel(keys: Any, *args: Any) -> Any:
+        call, rest = Packed(*args[:5]), args[5:]
+        # Forward mode goes on under no_grad, and PyTorch takes a missing tangent for zero.
+        if forward_ad._current_level >= 0:
+            _tensors.refuse_tangents(_registry.name_of(call.key), args)
+            _tensors.refuse_inductor(_registry.name_of(call.key))
+        if torch.is_grad_enabled():
+            return record(lambda: run_below(keys, call, rest), call, *rest)
+        return run_below(keys, call, rest)
+
+    _library.impl(name, kernel, "Autograd", with_keyset=True)
+
+
+def _launch(call: Packed, wanted: Sequence[int]) -> _Tensors:
+    template = unpack(call.key, call.arguments)
+    values = template.fill(call.tensors, call.integers, call.reals)
+    parameters = tuple([template.parameters[i] for i in wanted])
+    results = _native.launch(template.kernel, values, template.keywords, parameters)
+    return results if isinstance(results, tuple) else (results,)
+
+
+def _fake_launch(call: Packed, wanted: Sequence[int]) -> _Tensors:
+    results, _ = _shapes.describe(call, wanted)
+    return [call.tensors[0].new_empty(shape, dtype=dtype) for shape, dtype in results]
+
+
+def _launch_out(call: Packed, out: _Tensors) -> None:
+    template = unpack(call.key, call.arguments)
+    values = template.fill(call.tensors, call.integers, call.reals)
+    _native.launch(template.kernel, (*values, tuple(out)), (*template.keywords, "out"), ())
+
+
+def _record_launch_out(run: Callable[[], None], call: Packed, out: _Tensors) -> None:
+    """A graph may be run on tensors that require grad, though it was traced on others."""
+    _shapes.refuse_gradients(call, out)
+    run()
+
+
+def _launch_backward(
+    call: Packed,
+    operands: str,
+    extents: Sequence[int],
+    results: Sequence[torch.Tensor | None],
+    incoming: Sequence[torch.Tensor | None],
+    returned: Sequence[int],
+) -> _Tensors:
+    template = unpack(call.key, call.arguments)
+    described = _graph_autograd.read_operands(operands, extents)
+    tensors = [
+        StandIn(operand.shape, operand.dtype) if tensor is None else tensor
+        for tensor, operand in zip(call.tensors, described, strict=True)
+    ]
+    dtypes = {
+        template.parameters[i]: operand.gradient_dtype
+        for i, operand in enumerate(described)
+        if operand.gradient_dtype is not None
+    }
+    values = template.fill(tensors, call.integers, call.reals)
+    backward, saved = _native.prepare_backward(
+        template.kernel, values, template.keywords, dtypes, tuple(results)
+    )
+    launched = dict(zip(sorted(dtypes), _autograd.launch(backward, saved, incoming), strict=True))
+    gradients: list[torch.Tensor] = []
+    for i in returned:
+        gradient = launched[template.parameters[i]]
+        # Shapes that were symbolic may turn out equal, but results must not share memory.
+        is_shared = any(gradient is earlier for earlier in gradients)
+        gradients.append(gradient.clone() if is_shared else gradient)
+    return gradients
+
+
+def _fake_launch_backward(
+    call: Packed,
+    operands: str,
+    extents: Sequence[int],
+    results: Sequence[torch.Tensor | None],
+    incoming: Sequence[torch.Tensor | None],
+    returned: Sequence[int],
+) -> _Tensors:
+    described = _graph_autograd.read_operands(operands, extents)
+    like = next(gradient for gradient in incoming if gradient is not None)
+    return [like.new_empty(described[i].shape, dtype=described[i].gradient_dtype) for i in returned]
+
+
+_define("call", ") -> Tensor[]")
+_library.impl("call", _taking_packed(_composite.call), "CompositeImplicitAutograd")
+
+_define("call_out", ", Tensor(a!)[] out, bool[] given) -> Tensor[]")
+_library.impl("call_out", _taking_packed(_composite.call_out), "CompositeImplicitAutograd")
+
+_define("launch", ", int[] wanted) -> Tensor[]")
+_implement("launch", _launch, _fake_launch)
+_differentiate("launch", _launch, _graph_autograd.record_launch)
+
+_define("launch_out", ", Tensor(a!)[] out) -> ()")
+_implement("launch_out", _launch_out, lambda call, out: None)
+_differentiate("launch_out", _launch_out, _record_launch_out)
+
+_define(
+    "launch_backward",
+    ", str operands, SymInt[] extents, Tensor?[] results, Tensor?[] incoming, int[] returned)"
+    " -> Tensor[]",
+    tensors="Tensor?[]",
+)
+_implement("launch_backward", _launch_backward, _fake_launch_backward)
+_differentiate("launch_backward", _launch_backward, _graph_autograd.record_backward)

@@ -1,0 +1,63 @@
+"""What `autotune` and `heuristics` share, and `heuristics` itself."""
+
+import abc
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+from normc._core._errors import ArgumentError
+from normc._native import Kernel
+
+Arguments: TypeAlias = dict[str, Any]
+"""The arguments of a launch, by name."""
+
+
+class Wrapper(abc.ABC):
+    """Adds arguments to each launch of a pointer-level kernel, or of another wrapper."""
+
+    def __init__(self, fn: "Launchable") -> None:
+        if not isinstance(fn, Kernel | Wrapper):
+            raise ArgumentError(f"expected a @normc.jit kernel under this decorator, not {fn!r}")
+        self.fn = fn
+        self._kernel: Kernel = fn._kernel if isinstance(fn, Wrapper) else fn
+        functools.update_wrapper(self, fn, updated=())  # type: ignore[arg-type]
+
+    @functools.cached_property
+    def arg_names(self) -> list[str]:
+        return self._kernel.arg_names
+
+    def __getitem__(self, grid: Any) -> Callable[..., None]:
+        return functools.partial(self._launch, grid)
+
+    def _name(self, args: tuple[Any, ...], kwargs: Arguments) -> Arguments:
+        return dict(zip(self.arg_names, args, strict=False), **kwargs)
+
+    def _launch(self, grid: Any, /, *args: Any, **kwargs: Any) -> None:
+        self._kernel[grid](*args, **self._complete(grid, args, kwargs))
+
+    @abc.abstractmethod
+    def _complete(self, grid: Any, args: tuple[Any, ...], kwargs: Arguments) -> Arguments:
+        """Does all that comes before the kernel's launch, and returns the keywords for that."""
+
+    def _complete_inside(self, grid: Any, args: tuple[Any, ...], kwargs: Arguments) -> Arguments:
+        return self.fn._complete(grid, args, kwargs) if isinstance(self.fn, Wrapper) else kwargs
+
+
+Launchable: TypeAlias = Kernel | Wrapper
+
+
+class Heuristics(Wrapper):
+    def __init__(self, fn: Launchable, values: Mapping[str, Callable[[Arguments], Any]]) -> None:
+        super().__init__(fn)
+        self.values = dict(values)
+
+    def _complete(self, grid: Any, args: tuple[Any, ...], kwargs: Arguments) -> Arguments:
+        named = self._name(args, kwargs)
+        for name, compute in self.values.items():
+            named[name] = kwargs[name] = compute(named)
+        return self._complete_inside(grid, args, kwargs)
+
+
+def heuristics(values: Mapping[str, Callable[[Arguments], Any]]) -> Callable[[Launchable], Wrapper]:
+    """Computes some arguments of each launch from a dict of the others."""
+    return lambda fn: Heuristics(fn, values)

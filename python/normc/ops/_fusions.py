@@ -1,0 +1,282 @@
+"""The norms that are fused with an add, a modulation, a quantisation, a rotation or dropout."""
+
+import math
+import sys
+from typing import Any
+
+from normc import language
+from normc._core import _interop, _library, _operands
+from normc._core._errors import ArgumentError
+from normc.ops._axes import launch_norm, reshape_rows
+
+_QUANTISED_DTYPES = ("float8_e4m3fn", "float8_e5m2", "int8")
+
+
+def add_rms_norm(
+    x: Any,
+    residual: Any,
+    weight: Any,
+    eps: float = 1e-6,
+    *,
+    zero_centered: bool = False,
+    round_sum: bool = False,
+) -> Any:
+    """Returns `rms_norm` of `x + residual`, and that sum in the dtype of `residual`.
+
+    Args:
+        round_sum: The norm sees that rounded sum.
+    """
+    _operands.require(residual, "residual")
+    _operands.check_vector(weight, "weight")
+    options = {
+        "zero_centered": _operands.as_flag(zero_centered, "zero_centered"),
+        "round_sum": _operands.as_flag(round_sum, "round_sum"),
+    }
+    return launch_norm(
+        _library.ADD_RMS_NORM, x, {"residual": residual}, {"weight": weight}, eps, **options
+    )
+
+
+def l2_norm(x: Any, eps: float = 1e-6) -> Any:
+    """Returns `x / sqrt(sum(x * x) + eps)`, over the last axis."""
+    _operands.check_is_no_axis(eps)
+    return launch_norm(_library.L2_NORM, x, {}, {}, eps)
+
+
+def adaptive_layer_norm(x: Any, scale: Any, shift: Any, eps: float = 1e-6) -> Any:
+    """Returns `layer_norm(x) * (1 + scale) + shift`, over the last axis.
+
+    Args:
+        scale, shift: A row for each sample, as `[batch, dim]` for an `x` of `[batch, ..., dim]`.
+            Or with as many axes as `x`, each of its extent or of 1.
+    """
+    shape = _operands.shape_of_floats(x, "x")
+    scale, shift = _per_sample(scale, "scale", shape), _per_sample(shift, "shift", shape)
+    return _library.ADAPTIVE_LAYER_NORM(x, scale, shift, _operands.as_float(eps, "eps"))
+
+
+def _per_sample(tensor: Any, name: str, shape: _operands.Shape) -> Any:
+    own = _operands.shape_of_floats(tensor, name)
+    if len(own) == 2 < len(shape) and own[0] in (1, shape[0]) and own[1] == shape[-1]:
+        return tensor.reshape(own[0], *(1,) * (len(shape) - 2), own[1])
+    _operands.check_broadcasts(tensor, name, shape)
+    return tensor
+
+
+def grouped_rms_norm(
+    x: Any,
+    weight: Any,
+    group_size: int,
+    eps: float = 1e-6,
+    *,
+    gate: Any = None,
+    gate_first: bool = False,
+) -> Any:
+    """Normalises each `group_size` elements of the last axis apart, then scales by `weight`.
+
+    Args:
+        gate: In the shape of `x`. Its swish multiplies the result.
+        gate_first: It multiplies `x` instead, before the norm, as in Mamba 2.
+    """
+    _operands.check_vector(weight, "weight")
+    shape, _ = _operands.check_shapes(x, {"gate": gate}, {"weight": weight})
+    eps = _operands.as_float(eps, "eps")
+    gate_first = _operands.as_flag(gate_first, "gate_first")
+    group_size = _operands.as_int(group_size, "group_size")
+    if group_size < 1 or shape[-1] % group_size:
+        raise ArgumentError(
+            f"'group_size' must divide the last axis of 'x', {shape[-1]}, but is {group_size!r}"
+        )
+
+    def split(tensor: Any) -> Any:
+        return reshape_rows(tensor, 1, (shape[-1] // group_size, group_size))
+
+    if gate is None:
+        y = _library.RMS_NORM(split(x), split(weight), eps)
+    else:
+        kernel = _library.RMS_NORM_GATED_BEFORE if gate_first else _library.RMS_NORM_GATED
+        y = kernel(split(x), split(gate), split(weight), eps=eps)
+    return reshape_rows(y, 2, shape[-1:])
+
+
+def rms_norm_quant(
+    x: Any,
+    weight: Any,
+    eps: float = 1e-6,
+    *,
+    dtype: Any = language.float8_e4m3fn,
+    scale: Any = "row",
+    block_size: int | None = None,
+    residual: Any = None,
+    round_sum: bool = False,
+    zero_centered: bool = False,
+    out: Any = None,
+) -> Any:
+    """Returns `q`, the RMSNorm over a scale, then any scales that it found, then any sum.
+
+    `q` is rounded once, and saturates. The operator has no gradient.
+
+    Args:
+        dtype: That of `q`: float8_e4m3fn, float8_e5m2 or int8.
+        scale: A number, or a tensor of one element. Or else "row" or "block", which find a
+            float32 scale for each row, or for each `block_size` (or 128) elements of it: their
+            largest magnitude over that of `dtype`.
+        residual: Is added to `x` before the norm. The sum is returned in its dtype.
+        round_sum: The norm sees that rounded sum.
+        zero_centered: Scales by `1 + weight`.
+        out: A tensor or None for each result. The sum's may be `residual`.
+    """
+    _operands.check_vector(weight, "weight")
+    if _interop.dtype_name(dtype) not in _QUANTISED_DTYPES:
+        raise ArgumentError(f"'dtype' must be one of {', '.join(_QUANTISED_DTYPES)}, not {dtype!r}")
+    is_found = isinstance(scale, str)
+    if is_found and scale not in ("row", "block"):
+        raise ArgumentError(f"unknown scale {scale!r}; give 'row', 'block', a number or a tensor")
+    has_blocks = is_found and scale == "block"
+    if block_size is not None and not has_blocks:
+        raise ArgumentError("'block_size' needs scale='block'")
+    if _operands.need_gradient(x, weight, residual, scale):
+        raise ArgumentError("rms_norm_quant() has no gradient; call it under torch.no_grad()")
+    return launch_norm(
+        _library.RMS_NORM_QUANT,
+        x,
+        {"residual": residual},
+        {"weight": weight},
+        eps,
+        out,
+        scale=None if is_found else _check_static(scale),
+        dtype=dtype,
+        block=_check_block(block_size) if has_blocks else None,
+        zero_centered=_operands.as_flag(zero_centered, "zero_centered"),
+        round_sum=_operands.as_flag(round_sum, "round_sum"),
+    )
+
+
+def _check_static(scale: Any) -> Any:
+    if not hasattr(scale, "shape") or _interop.unwrap_number(scale) is not None:
+        number = _operands.as_float(scale, "scale")
+        if not 0 < number < math.inf:
+            raise ArgumentError(f"'scale' must be positive and finite, not {number}")
+        return number
+    if math.prod(scale.shape) != 1:
+        raise ArgumentError(f"'scale' must have one element, but has shape {tuple(scale.shape)}")
+    return scale.reshape(1) if len(scale.shape) > 1 else scale
+
+
+def _check_block(given: object) -> int:
+    size = 128 if given is None else _operands.as_int(given, "block_size")
+    if not 2 <= size <= 512 or size & (size - 1):
+        raise ArgumentError(f"'block_size' must be a power of two from 2 to 512, not {size!r}")
+    return size
+
+
+def rms_norm_rope(
+    x: Any,
+    weight: Any,
+    cos: Any,
+    sin: Any,
+    eps: float = 1e-6,
+    *,
+    interleaved: bool = False,
+    zero_centered: bool = False,
+    out: Any = None,
+) -> Any:
+    """Normalises each head of `x`, then applies the rotary embedding.
+
+    Args:
+        x: Heads along the last axis, which is even. It may be a slice of a qkv buffer.
+        weight: One head's, or with more axes, such as `[heads, dim]`, each head's own.
+        cos, sin: With as many axes as `x`, each of its extent or of 1: `[tokens, 1, dim]` for
+            `[tokens, heads, dim]`. Both elements of a pair have an entry.
+        interleaved: Pairs element `2 * i` with `2 * i + 1`, and not `i` with `i + dim / 2`.
+        zero_centered: Scales by `1 + weight`.
+        out: The tensor to write the result to, which may be `x`.
+    """
+    shape = _operands.shape_of_floats(x, "x")
+    if shape[-1] % 2:
+        raise ArgumentError(f"the last axis of 'x' must be even, but it has shape {shape}")
+    _operands.check_broadcasts(weight, "weight", shape, needs_every_axis=False)
+    _operands.check_broadcasts(cos, "cos", shape)
+    _operands.check_broadcasts(sin, "sin", shape)
+    distance = 1 if _operands.as_flag(interleaved, "interleaved") else max(int(shape[-1]) // 2, 1)
+    eps = _operands.as_float(eps, "eps")
+    return _library.RMS_NORM_ROPE(
+        x,
+        weight,
+        cos,
+        sin,
+        distance,
+        eps,
+        _operands.as_flag(zero_centered, "zero_centered"),
+        out=out,
+    )
+
+
+def dropout_add_rms_norm(
+    x: Any, residual: Any, weight: Any, p: float, eps: float = 1e-6, *, seed: int | None = None
+) -> Any:
+    """Returns the RMSNorm of `dropout(x, p) + residual`, and that sum in the dtype of `residual`.
+
+    No mask is stored: the backward computes it again.
+
+    Args:
+        p: The chance that an element of `x` is dropped. The others are divided by `1 - p`.
+        seed: Fixes the mask, for any dtype and device. With None, each call draws on the random
+            generator of the tensors' library.
+    """
+    return _launch_dropout(x, residual, weight, None, p, eps, seed, centres=False)
+
+
+def dropout_add_layer_norm(
+    x: Any,
+    residual: Any,
+    weight: Any,
+    bias: Any,
+    p: float,
+    eps: float = 1e-5,
+    *,
+    seed: int | None = None,
+) -> Any:
+    """Is `dropout_add_rms_norm` with a layer norm. `bias` may be None."""
+    return _launch_dropout(x, residual, weight, bias, p, eps, seed, centres=True)
+
+
+def _launch_dropout(
+    x: Any, residual: Any, weight: Any, bias: Any, p: float, eps: float, seed: Any, centres: bool
+) -> Any:
+    _operands.require(residual, "residual")
+    _operands.check_vector(weight, "weight")
+    if _interop.is_dtensor(x):
+        raise ArgumentError("'x' is a DTensor, which dropout does not take; pass x.to_local()")
+    p = _operands.as_float(p, "p")
+    if not 0 <= p <= 1:
+        raise ArgumentError(f"'p' must be from 0 to 1, not {p}")
+    seed = None if seed is None else _operands.as_int(seed, "seed")
+    if seed is not None and not -(2**63) <= seed < 2**64:
+        raise ArgumentError(f"'seed' must be None or an integer of 64 bits, not {seed!r}")
+    return launch_norm(
+        _library.DROPOUT_ADD_NORM,
+        x,
+        {"residual": residual},
+        {"weight": weight, "bias": bias},
+        eps,
+        row=_number_rows(x, at_random=seed is None),
+        seed=0 if seed is None else (seed + 2**63) % 2**64 - 2**63,
+        p=p,
+        centres=centres,
+    )
+
+
+def _number_rows(x: Any, at_random: bool) -> Any:
+    """Numbers from the library's own generator follow its seed, graphs and checkpoints."""
+    shape = (*_operands.shape_of_floats(x, "x")[:-1], 1)
+    if _interop.library_of(type(x)) == "torch":
+        torch = sys.modules["torch"]
+        if at_random:
+            return torch.randint(2**62, shape, device=x.device)
+        return torch.arange(math.prod(shape), device=x.device).reshape(shape)
+    import numpy as np
+
+    if at_random:
+        return np.random.randint(2**62, size=shape)
+    return np.arange(math.prod(shape)).reshape(shape)
