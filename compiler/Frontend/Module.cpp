@@ -8,36 +8,43 @@ using namespace llvm;
 
 namespace normc::frontend {
 
-std::optional<Expr> Module::findDefault(const std::string &name,
-                                        SourceLoc loc) const {
-  if (const Binding *value = lookup(name)) {
-    if (const auto *constant = std::get_if<Constant>(&value->meaning))
-      return Expr{.kind = Expr::Literal, .loc = loc, .literal = *constant};
-    return Expr{.kind = Expr::Name, .loc = loc, .name = name};
+Expr Module::quote(const Capture &capture, const std::string &label,
+                   SourceLoc loc) {
+  if (!capture.meaning) {
+    Expr tuple{Expr::Tuple, loc};
+    for (auto [index, item] : enumerate(capture.items))
+      tuple.operands.push_back(
+          quote(item, label + "[" + std::to_string(index) + "]", loc));
+    return tuple;
   }
-  if (!lookup(name + "[]"))
-    return std::nullopt;
-  Expr tuple{Expr::Tuple, loc};
-  while (std::optional<Expr> item = findDefault(
-             name + "[" + std::to_string(tuple.operands.size()) + "]", loc))
-    tuple.operands.push_back(std::move(*item));
-  return tuple;
+  if (const auto *constant = std::get_if<Constant>(&*capture.meaning))
+    return Expr{.kind = Expr::Literal, .loc = loc, .literal = *constant};
+  bindings[label].push_back({0, *capture.meaning});
+  return Expr{.kind = Expr::Name, .loc = loc, .name = label};
 }
 
 Expected<FunctionRef> Module::define(std::string file, int firstLine,
                                      StringRef text, bool isRowwise,
-                                     std::vector<Capture> captures,
-                                     ArrayRef<std::string> unspecialised) {
+                                     ArrayRef<Capture> captures,
+                                     ArrayRef<std::string> unspecialised,
+                                     ArrayRef<Capture> defaults) {
   auto module =
       std::make_shared<Module>(SourceFile(std::move(file), text, firstLine));
-  for (Capture &capture : captures)
-    module->bindings[capture.name].push_back({0, std::move(capture.meaning)});
   Tokens tokens = NORMC_TRY(tokenize(module->source));
-  auto findDefault = [&](const std::string &parameter, SourceLoc loc) {
-    return module->findDefault(parameter + "=", loc);
+  auto findDefault = [&](const std::string &parameter,
+                         SourceLoc loc) -> std::optional<Expr> {
+    const auto *found = std::ranges::find(defaults, parameter, &Capture::name);
+    if (found == defaults.end())
+      return std::nullopt;
+    return module->quote(*found, parameter + "=", loc);
   };
   Function &function = module->functions.emplace_back(
       NORMC_TRY(FunctionParser(tokens).parseExcerpt(isRowwise, findDefault)));
+  for (const Capture &capture : captures)
+    module->bindings[capture.name].push_back(
+        {0, capture.meaning
+                ? *capture.meaning
+                : module->quote(capture, capture.name, function.loc)});
   for (Parameter &parameter : function.parameters)
     parameter.isSpecialised = !is_contained(unspecialised, parameter.name);
   return FunctionRef{std::move(module), &function};

@@ -35,9 +35,12 @@ struct Unusable {
 using Meaning = std::variant<Constant, Expr, Symbol, const Function *,
                              FunctionRef, Unusable>;
 
+/// A value that the caller has computed, and its name.
 struct Capture {
   std::string name;
-  Meaning meaning;
+  /// None for a tuple of `items`.
+  std::optional<Meaning> meaning;
+  std::vector<Capture> items;
 };
 
 /// Immutable once built, so threads may share it.
@@ -49,12 +52,12 @@ public:
   parse(std::string name, llvm::StringRef text);
 
   /// Reads one `def` cut from a file at `firstLine`, whose outside names the
-  /// caller has resolved. The capture "eps=" is the value of that parameter's
-  /// default. For a tuple, "shape=[]" is its length and "shape=[0]" an item.
+  /// caller has resolved. `defaults` are named after their parameters.
   static llvm::Expected<FunctionRef>
   define(std::string file, int firstLine, llvm::StringRef text, bool isRowwise,
-         std::vector<Capture> captures,
-         llvm::ArrayRef<std::string> unspecialised = {});
+         llvm::ArrayRef<Capture> captures,
+         llvm::ArrayRef<std::string> unspecialised = {},
+         llvm::ArrayRef<Capture> defaults = {});
 
   explicit Module(SourceFile source) : source(std::move(source)) {}
   Module(const Module &) = delete;
@@ -88,7 +91,9 @@ private:
   friend class DefinitionParser;
   friend class TopLevelNames;
 
-  std::optional<Expr> findDefault(const std::string &name, SourceLoc loc) const;
+  /// Returns an expression that has the captured value. A part that no literal
+  /// can hold is bound under `label`, by which errors refer to it.
+  Expr quote(const Capture &capture, const std::string &label, SourceLoc loc);
 
   SourceFile source;
   std::deque<Function> functions;

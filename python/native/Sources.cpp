@@ -4,6 +4,7 @@
 #include "python/native/Errors.h"
 #include "python/native/Scalars.h"
 
+#include <deque>
 #include <memory>
 #include <vector>
 
@@ -91,35 +92,55 @@ static normc_value convertConstant(nb::handle object, const char *name) {
                      object.ptr());
 }
 
-static nb::capsule define(const char *text, const nb::bytes &file,
-                          int firstLine, bool rowwise,
-                          const nb::dict &constants, const nb::dict &helpers,
-                          const nb::dict &symbols, const nb::dict &unusable,
-                          const nb::list &unspecialised) {
-  auto toText = [](nb::handle string) {
-    return nb::cast<const char *>(string);
-  };
-  std::vector<normc_capture> captures;
-  for (auto [name, value] : constants)
-    captures.push_back({.name = toText(name),
-                        .constant = convertConstant(value, toText(name))});
-  for (auto [name, handle] : helpers)
-    captures.push_back({.name = toText(name), .helper = unwrapKernel(handle)});
-  for (auto [name, symbol] : symbols)
-    captures.push_back({.name = toText(name), .symbol = toText(symbol)});
-  for (auto [name, what] : unusable)
-    captures.push_back({.name = toText(name), .unusable = toText(what)});
+/// Keeps the items of tuples where their captures point to them.
+using Tuples = std::deque<std::vector<normc_capture>>;
 
+/// Takes a `normc._core._captures.Capture`, which must outlive the result.
+static normc_capture convertCapture(const char *name, nb::handle object,
+                                    Tuples &tuples) {
+  normc_capture capture{name, static_cast<normc_capture_kind>(
+                                  nb::cast<int>(object.attr("kind")))};
+  nb::object value = object.attr("value");
+  if (capture.kind == NORMC_CAPTURE_CONSTANT) {
+    capture.constant = convertConstant(value, name);
+  } else if (capture.kind == NORMC_CAPTURE_HELPER) {
+    capture.helper = unwrapKernel(value);
+  } else if (capture.kind == NORMC_CAPTURE_TUPLE) {
+    std::vector<normc_capture> &items = tuples.emplace_back();
+    for (nb::handle item : value)
+      items.push_back(convertCapture(name, item, tuples));
+    capture.items = items.data();
+    capture.item_count = items.size();
+  } else {
+    capture.text = nb::cast<const char *>(value);
+  }
+  return capture;
+}
+
+static nb::capsule define(const char *text, const nb::bytes &file,
+                          int firstLine, bool rowwise, const nb::dict &captures,
+                          const nb::dict &defaults,
+                          const nb::list &unspecialised) {
+  Tuples tuples;
+  auto convertAll = [&](const nb::dict &values) {
+    std::vector<normc_capture> &converted = tuples.emplace_back();
+    for (auto [name, value] : values)
+      converted.push_back(
+          convertCapture(nb::cast<const char *>(name), value, tuples));
+    return converted.data();
+  };
   std::vector<const char *> names;
   for (nb::handle name : unspecialised)
-    names.push_back(toText(name));
+    names.push_back(nb::cast<const char *>(name));
 
   normc_definition definition{.text = text,
                               .file = file.c_str(),
                               .first_line = firstLine,
                               .rowwise = rowwise,
-                              .captures = captures.data(),
+                              .captures = convertAll(captures),
                               .capture_count = captures.size(),
+                              .defaults = convertAll(defaults),
+                              .default_count = defaults.size(),
                               .unspecialised = names.data(),
                               .unspecialised_count = names.size()};
   normc_kernel *kernel = nullptr;

@@ -99,14 +99,12 @@ def define(
     file: bytes,
     first_line: int,
     rowwise: bool,
-    constants: Mapping[str, object],
-    helpers: Mapping[str, Handle],
-    symbols: Mapping[str, str],
-    unusable: Mapping[str, str],
+    captures: Mapping[str, object],
+    defaults: Mapping[str, object],
     unspecialised: list[str],
     /,
 ) -> Handle:
-    """Parses one def, given the meaning of each outside name that it uses."""
+    """Parses one def, given a `_captures.Capture` for each outside name and each default."""
 
 def parse(text: bytes, name: bytes, /) -> dict[str, Handle]: ...
 def parse_artifact(contents: bytes, name: bytes, /) -> dict[str, Handle]: ...

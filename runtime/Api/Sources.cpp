@@ -73,31 +73,46 @@ normc_error *normc_module_builtin(normc_module **module) {
   });
 }
 
-static frontend::Meaning meaningOf(const normc_capture &capture) {
-  if (const auto *helper = reinterpret_cast<const Kernel *>(capture.helper)) {
-    if (const auto *compiled = dynamic_cast<const JitKernel *>(helper))
-      return compiled->source;
+static std::optional<frontend::Meaning>
+meaningOf(const normc_capture &capture) {
+  switch (capture.kind) {
+  case NORMC_CAPTURE_CONSTANT:
+    return toConstant(capture.constant, capture.name);
+  case NORMC_CAPTURE_HELPER:
+    if (const auto *helper = dynamic_cast<const JitKernel *>(
+            reinterpret_cast<const Kernel *>(capture.helper)))
+      return helper->source;
     return frontend::Unusable{"a kernel of an artifact, which has no source"};
+  case NORMC_CAPTURE_SYMBOL:
+    return frontend::Symbol{capture.text};
+  case NORMC_CAPTURE_UNUSABLE:
+    return frontend::Unusable{capture.text};
+  case NORMC_CAPTURE_TUPLE:
+    break;
   }
-  if (capture.symbol)
-    return frontend::Symbol{capture.symbol};
-  if (capture.unusable)
-    return frontend::Unusable{capture.unusable};
-  return toConstant(capture.constant, capture.name);
+  return std::nullopt;
+}
+
+static std::vector<frontend::Capture> toCaptures(const normc_capture *first,
+                                                 size_t count) {
+  std::vector<frontend::Capture> captures;
+  for (const normc_capture &capture : std::span(first, count))
+    captures.push_back({capture.name, meaningOf(capture),
+                        toCaptures(capture.items, capture.item_count)});
+  return captures;
 }
 
 normc_error *normc_kernel_define(const normc_definition *definition,
                                  normc_kernel **kernel) {
   return guard([&] {
-    std::vector<frontend::Capture> captures;
-    for (const normc_capture &capture :
-         std::span(definition->captures, definition->capture_count))
-      captures.push_back({capture.name, meaningOf(capture)});
     std::span names(definition->unspecialised, definition->unspecialised_count);
     std::vector<std::string> unspecialised(names.begin(), names.end());
     *kernel = toHandle(new JitKernel(unwrap(frontend::Module::define(
         definition->file, definition->first_line, definition->text,
-        definition->rowwise != 0, std::move(captures), unspecialised))));
+        definition->rowwise != 0,
+        toCaptures(definition->captures, definition->capture_count),
+        unspecialised,
+        toCaptures(definition->defaults, definition->default_count)))));
   });
 }
 

@@ -1,23 +1,55 @@
-"""Gives the compiler the meaning of each outside name that a decorated function uses.
+"""Gives the compiler the value of each default and outside name of a decorated function.
 
 Each look-up is recorded as a `Watch`. The extension repeats them at every call, and has the
 function resolved again if one finds another object.
 """
 
-import dataclasses
+import enum
 import inspect
 import math
 import os
 import sys
 import weakref
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable
 from functools import cached_property
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from normc._core import _interop, _native
-from normc._core._resolvers import UNBOUND, Handle, Parsed, Place, Resolved, Watch, digest
+from normc._core._resolvers import (
+    UNBOUND,
+    Parsed,
+    Place,
+    Resolved,
+    Watch,
+    digest,
+    extend,
+    strip_extensions,
+)
 from normc._core._source import Source, read_file, read_source
+
+
+class Kind(enum.IntEnum):
+    """As `normc_capture_kind`."""
+
+    CONSTANT = 0
+    TUPLE = 1
+    HELPER = 2
+    SYMBOL = 3
+    UNUSABLE = 4
+
+
+class Capture(NamedTuple):
+    kind: Kind
+    value: object
+    """The constant, a list of captures, the helper's handle, the symbol's name, or what it is."""
+    meaning: Any = None
+    """What stands for it in a fingerprint."""
+    resolver: object = None
+    """A helper's. While that is kept, the helper keeps its handle."""
+
+
+_Captures = dict[str, Capture]
 
 
 class Decorated:
@@ -34,7 +66,6 @@ class Decorated:
         self.rowwise = rowwise
         self._file = read_file(function)
         self._latest: tuple[object, Parsed] | None = None
-        self._helpers: list[object] = []
 
     @cached_property
     def source(self) -> Source:
@@ -52,31 +83,27 @@ class Decorated:
         watches = list(resolution.watches.values())
         return Resolved(defined.handle, self.defaults, watches, defined.fingerprint)
 
-    def define(self, captures: "_Captures", defaults: "_Captures") -> Parsed:
-        self._helpers = captures.resolvers + defaults.resolvers
-        # A name rebound to an equal value must not cost the variants compiled so far.
-        key, latest = (captures.key(), defaults.key()), self._latest
+    def define(self, captures: _Captures, defaults: _Captures) -> Parsed:
+        # A name rebound to an equal value must not cost the variants compiled so far. The repr
+        # tells apart 1, 1.0 and True, and 0.0 and -0.0, which compare equal.
+        key, latest = (repr((captures, defaults)), captures, defaults), self._latest
         if latest is None or latest[0] != key:
+            place = os.fsencode(self.source.file), self.source.first_line
             handle = _native.define(
-                self.source.text,
-                os.fsencode(self.source.file),
-                self.source.first_line,
-                self.rowwise,
-                captures.constants | defaults.constants,
-                captures.helpers | defaults.helpers,
-                captures.symbols | defaults.symbols,
-                captures.unusable | defaults.unusable,
-                self.unspecialised,
+                self.source.text, *place, self.rowwise, captures, defaults, self.unspecialised
             )
-            fingerprint = digest(
-                self.source.text,
-                self.rowwise,
-                captures.constants,
-                captures.fingerprints,
-                captures.symbols,
-            )
-            latest = self._latest = key, Parsed(handle, fingerprint)
+            latest = self._latest = key, Parsed(handle, self._fingerprint(captures))
         return latest[1]
+
+    def _fingerprint(self, captures: _Captures) -> str:
+        constants, tuples, helpers, symbols, _ = (
+            {name: each.meaning for name, each in captures.items() if each.kind is kind}
+            for kind in Kind
+        )
+        # Exported programs hold this digest, so what goes into it must never change.
+        stripped = {name: strip_extensions(meaning) for name, meaning in helpers.items()}
+        base = digest(self.source.text, self.rowwise, constants, stripped, symbols)
+        return extend(base, tuples if helpers == stripped else tuples | helpers)
 
 
 _converted: "weakref.WeakValueDictionary[object, Decorated]" = weakref.WeakValueDictionary()
@@ -99,47 +126,24 @@ def decorated_from_triton(value: Any) -> Decorated | None:
     return None
 
 
-@dataclasses.dataclass
-class _Captures:
-    constants: dict[str, object] = dataclasses.field(default_factory=dict)
-    helpers: dict[str, Handle] = dataclasses.field(default_factory=dict)
-    fingerprints: dict[str, str] = dataclasses.field(default_factory=dict)
-    symbols: dict[str, str] = dataclasses.field(default_factory=dict)
-    unusable: dict[str, str] = dataclasses.field(default_factory=dict)
-    resolvers: list[object] = dataclasses.field(default_factory=list)
-    """Of the helpers. While they are kept, the helpers keep their handles."""
-
-    def key(self) -> object:
-        # The reprs tell apart 1, 1.0 and True, and 0.0 and -0.0, which compare equal.
-        constants = {name: (value, repr(value)) for name, value in self.constants.items()}
-        return constants, self.helpers, self.symbols, self.unusable
-
-    def select(self, parameters: Container[str]) -> dict[str, object]:
-        """Returns what these parameters' defaults are, for a fingerprint."""
-        meanings = self.constants | self.fingerprints | self.symbols
-        return {name: v for name, v in meanings.items() if name.partition("=")[0] in parameters}
-
-
 class _Resolution:
     """One walk over a function and the helpers that it reaches."""
 
     def __init__(self) -> None:
         self.watches: dict[tuple[Place, int, str], Watch] = {}
         self._defined: dict[Decorated, Parsed | None] = {}
-        self._computed_defaults: dict[object, dict[str, object]] = {}
+        self._defaults: dict[object, _Captures] = {}
 
     def define(self, decorated: Decorated) -> Parsed | None:
         """Returns None for a function whose own definition is under way."""
         if decorated not in self._defined:
             self._defined[decorated] = None
-            captures = _Captures()
-            for name, value in self._read_names(decorated).items():
-                self._capture(captures, name, value)
-            defaults = _Captures()
-            for parameter, default in decorated.defaults.items():
-                for name, value in _flatten(f"{parameter}=", default):
-                    self._capture(defaults, name, value)
-            self._computed_defaults[decorated] = defaults.select(decorated.source.computed_defaults)
+            names = self._read_names(decorated)
+            captures = {name: self._capture(value) for name, value in names.items()}
+            # Python has computed a default once and for all, so there a list is as good as a tuple.
+            self._defaults[decorated] = defaults = {
+                name: self._capture(value, list) for name, value in decorated.defaults.items()
+            }
             self._defined[decorated] = decorated.define(captures, defaults)
         return self._defined[decorated]
 
@@ -159,39 +163,31 @@ class _Resolution:
             self.watches.setdefault((watch.place, id(watch.owner), watch.name), watch)
         return values
 
-    def _capture(self, captures: _Captures, name: str, value: object) -> None:
+    def _capture(self, value: Any, sequence: type[Any] = tuple) -> Capture:
         value = _interop.unwrap_constexpr(value)
         if symbol := _symbol_of(value):
-            captures.symbols[name] = symbol
-        elif resolver := (
-            value._resolver if isinstance(value, _native.Kernel) else decorated_from_triton(value)
-        ):
-            helper = self.define(resolver) if isinstance(resolver, Decorated) else resolver()
-            if helper is None:
-                captures.unusable[name] = "a recursive function"
-            else:
-                captures.helpers[name] = helper.handle
-                captures.resolvers.append(resolver)
-                # A kernel's own defaults are arguments, but a helper's are compiled in.
-                computed = isinstance(resolver, Decorated) and self._computed_defaults[resolver]
-                captures.fingerprints[name] = (
-                    digest(helper.fingerprint, computed) if computed else helper.fingerprint
-                )
-        elif _is_constant(value):
-            captures.constants[name] = value
-        else:
-            captures.unusable[name] = _describe_unusable(value)
-
-
-def _flatten(name: str, default: object) -> Iterator[tuple[str, object]]:
-    """Yields a default's captures. A tuple has its length and its items."""
-    default = _interop.unwrap_constexpr(default)
-    if not isinstance(default, tuple | list):
-        yield name, default
-        return
-    yield f"{name}[]", len(default)
-    for index, item in enumerate(default):
-        yield from _flatten(f"{name}[{index}]", item)
+            return Capture(Kind.SYMBOL, symbol, symbol)
+        if _is_constant(value):
+            return Capture(Kind.CONSTANT, value, value)
+        if isinstance(value, tuple | sequence):
+            items = [self._capture(item, sequence) for item in value]
+            return Capture(Kind.TUPLE, items, [item.meaning for item in items])
+        is_kernel = isinstance(value, _native.Kernel)
+        resolver = value._resolver if is_kernel else decorated_from_triton(value)
+        if resolver is None:
+            return Capture(Kind.UNUSABLE, _describe_unusable(value))
+        if not isinstance(resolver, Decorated):
+            parsed = resolver()
+            return Capture(Kind.HELPER, parsed.handle, parsed.fingerprint, resolver)
+        if (helper := self.define(resolver)) is None:
+            return Capture(Kind.UNUSABLE, "a recursive function")
+        # A kernel's own defaults are arguments, but a helper's are compiled in.
+        computed = [
+            each.meaning
+            for name, each in self._defaults[resolver].items()
+            if name in resolver.source.computed_defaults
+        ]
+        return Capture(Kind.HELPER, helper.handle, extend(helper.fingerprint, computed), resolver)
 
 
 def _follow(function: FunctionType, dotted: str, watches: list[Watch]) -> dict[str, object]:

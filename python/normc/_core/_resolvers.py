@@ -17,6 +17,15 @@ def digest(*facts: object) -> str:
     return hashlib.sha256(repr(facts).encode(errors="replace")).hexdigest()
 
 
+def extend(fingerprint: str, facts: object) -> str:
+    """Adds facts that the first release left out of a fingerprint, if there are any."""
+    return f"{fingerprint}+{digest(facts)}" if facts else fingerprint
+
+
+def strip_extensions(fingerprint: str) -> str:
+    return fingerprint.partition("+")[0]
+
+
 class Place(enum.IntEnum):
     GLOBAL = 0
     CELL = 1

@@ -16,16 +16,23 @@ NORMC_API const char *normc_buffer_data(const normc_buffer *buffer);
 NORMC_API size_t normc_buffer_size(const normc_buffer *buffer);
 NORMC_API void normc_buffer_free(normc_buffer *buffer);
 
-/* A name from outside a function that its body uses. It may be dotted, as in
- * "config.EPS"; the longest match wins. Exactly one meaning is set.
- * "eps=" names the value of that parameter's default. If it is a tuple,
- * "shape=[]" is its length, and "shape=[0]" its first item. */
+typedef enum normc_capture_kind {
+  NORMC_CAPTURE_CONSTANT, /* `constant`: None, bool, int, float, str or dtype */
+  NORMC_CAPTURE_TUPLE,    /* `items`, which share its name */
+  NORMC_CAPTURE_HELPER,   /* `helper`: another decorated function */
+  NORMC_CAPTURE_SYMBOL,   /* `text`: "normc.language" or "normc.language.sum" */
+  NORMC_CAPTURE_UNUSABLE  /* `text` says what no kernel can use: "a list" */
+} normc_capture_kind;
+
+/* A value that Python has computed, and its name. */
 typedef struct normc_capture {
   const char *name;
-  normc_value constant;       /* None, bool, int, float, str or dtype */
-  const normc_kernel *helper; /* another decorated function */
-  const char *symbol;         /* "normc.language" or "normc.language.sum" */
-  const char *unusable; /* what it is, if no kernel can use it: "a list" */
+  normc_capture_kind kind;
+  normc_value constant;
+  const struct normc_capture *items;
+  size_t item_count;
+  const normc_kernel *helper;
+  const char *text;
 } normc_capture;
 
 /* One `def` cut from a file, with its indentation and any decorators. */
@@ -34,8 +41,13 @@ typedef struct normc_definition {
   const char *file;
   int32_t first_line;
   int rowwise;
+  /* The names from outside that the body uses. One may be dotted, as in
+   * "config.EPS"; the longest match wins. */
   const normc_capture *captures;
   size_t capture_count;
+  /* By the names of their parameters. They replace those of the text. */
+  const normc_capture *defaults;
+  size_t default_count;
   /* Parameters that no variant may assume anything of. */
   const char *const *unspecialised;
   size_t unspecialised_count;

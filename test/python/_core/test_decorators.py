@@ -163,6 +163,46 @@ def test_the_default_of_a_helper_keeps_the_value_that_it_had():
     assert value_of(kernel) == 6
 
 
+def test_a_captured_tuple_may_hold_constants_helpers_builtins_and_tuples():
+    steps = (times_factor, (nl.maximum, 5.0), nl.float64, ())
+
+    @normc.rowwise
+    def kernel(x):
+        helper, (builtin, floor), dtype, _ = steps
+        return (helper(x) + builtin(x, floor)).to(dtype)
+
+    assert (value_of(kernel), kernel(ONES).dtype) == (7, np.float64)
+    key, steps = kernel._key, (times_factor, (nl.maximum, 6.0), nl.float64, ())
+    assert value_of(kernel) == 8
+    assert kernel._key != key
+
+
+def test_a_default_of_a_helper_may_be_a_list_that_holds_a_helper():
+    parts = [times_factor, [3.0]]
+
+    @normc.jit
+    def helper(v, parts=parts):
+        first = parts[0]
+        return first(v) * parts[1][0]
+
+    @normc.rowwise
+    def kernel(x):
+        return helper(x)
+
+    assert value_of(kernel) == 6
+
+
+def test_an_unusable_item_of_a_tuple_is_named():
+    factors = (1.0, (2.0, [3.0]))
+
+    @normc.rowwise
+    def kernel(x):
+        return x * factors[0]
+
+    with pytest.raises(normc.CompileError, match=r"'factors\[1\]\[1\]': it is a list"):
+        kernel(ONES)
+
+
 @pytest.mark.parametrize(
     ("thing", "description"),
     [([1.0], "a list"), (ONES, "an ndarray"), (value_of, "without @normc.jit"), (2**70, "64 bits")],
