@@ -1,17 +1,19 @@
 """A JIT compiler for norm kernels, for PyTorch tensors and NumPy arrays."""
 
 import importlib as _importlib
+import sys as _sys
 import typing as _typing
 
 from normc import _core, _native, _torch, language, ops, serving
+from normc._core import _migrations
 from normc._core._decorators import jit, rowwise
 from normc._core._errors import ArgumentError, CompileError, DeviceError, Error, SimulatorError
-from normc._core._modules import load, parse, preload, stats
+from normc._core._modules import Stats, load, parse, preload, stats
 from normc._core._schedule import Schedule
-from normc._patch import patch
+from normc._patch import PatchReport, patch
 from normc._triton import cdiv, from_triton, next_power_of_2
 from normc._triton._autotune import Config, autotune
-from normc._triton._wrappers import heuristics
+from normc._triton._wrappers import Heuristics, heuristics
 
 __version__: str = _native.version()
 
@@ -22,8 +24,11 @@ __all__ = [
     "Config",
     "DeviceError",
     "Error",
+    "Heuristics",
+    "PatchReport",
     "Schedule",
     "SimulatorError",
+    "Stats",
     "__version__",
     "autotune",
     "cdiv",
@@ -43,6 +48,7 @@ __all__ = [
 ]
 
 _core.publish(globals())
+_migrations.restore_pickled_names(_sys.modules[__name__])
 _torch.register()
 
 

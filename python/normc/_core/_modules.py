@@ -64,6 +64,8 @@ def preload(path: str | os.PathLike[str]) -> None:
 
 @dataclasses.dataclass(frozen=True)
 class Stats:
+    """What `stats` returns."""
+
     compiles: int
     """The variants that this process has compiled."""
     disk_hits: int

@@ -49,7 +49,7 @@ def find(key: str) -> Kernel:
     namesakes = [kernel._resolver for kernel in list(_defined) if kernel.__name__ == name]
     if is_builtin(key):
         pin(name, Builtin(name))
-    for resolver in [*_migrations.find_earlier_builtins(name), *namesakes]:
+    for resolver in [*namesakes, *_migrations.find_earlier_kernels(name, namesakes)]:
         with contextlib.suppress(Error):  # A namesake that is broken is not the one.
             pin(name, resolver)
     if identity in _pinned:

@@ -2,7 +2,9 @@
 
 import dataclasses
 import numbers
+from typing import Any
 
+from normc._core import _migrations
 from normc._core._errors import ArgumentError
 
 
@@ -25,13 +27,13 @@ class Schedule:
     vector_width: int | None = None
     """The elements that a thread moves with one access."""
     sm_margin: int | None = None
-    """The multiprocessors that the grid keeps off, for other work to use."""
+    """The SMs that the grid keeps off, for other work to use."""
     blocks_per_row: int | None = None
     """The blocks of a cluster that share the threads of one row."""
     stages: int | None = None
     """How far ahead rows are fetched: 1 is the least, and 3 the most that a backward uses."""
     blocks_per_sm: int | None = None
-    """The blocks on a multiprocessor: the most if they are persistent, and else the fewest."""
+    """The blocks on an SM: the most if they are persistent, and else the fewest."""
 
     def __post_init__(self) -> None:
         pinned = []
@@ -46,3 +48,9 @@ class Schedule:
                 pinned.append(f"{field.name}={int(value)}")
         # The form that the C API takes, made here so that no launch has to.
         object.__setattr__(self, "_text", ",".join(pinned))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Schedule.__init__(self, **_migrations.upgrade_state("Schedule", state))

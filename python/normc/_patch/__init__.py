@@ -2,8 +2,9 @@
 
 import dataclasses
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from normc._core import _migrations
 from normc._core._errors import ArgumentError
 
 if TYPE_CHECKING:
@@ -11,28 +12,32 @@ if TYPE_CHECKING:
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Report:
+class PatchReport:
     """What `patch` did with each norm, by the name that `named_modules` gives it."""
 
     swapped: dict[str, str]
     """The family of each norm that now runs on normc."""
     left: dict[str, str]
     """The reason for each norm that does not."""
-    _classes: dict[str, str]
+    classes: dict[str, str]
+    """The name of each norm's class."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(_migrations.upgrade_state("PatchReport", state))
 
     def __repr__(self) -> str:
-        lines = [f"swapped {len(self.swapped)} of {len(self._classes)} norms"]
+        lines = [f"swapped {len(self.swapped)} of {len(self.classes)} norms"]
         for verb, outcomes in ("swapped", self.swapped), ("left", self.left):
             groups: dict[tuple[str, str], list[str]] = {}
             for name, outcome in outcomes.items():
-                groups.setdefault((self._classes[name], outcome), []).append(name)
+                groups.setdefault((self.classes[name], outcome), []).append(name)
             for (cls, outcome), (first, *others) in groups.items():
                 where = (first or "the model") + (f" and {len(others)} more" if others else "")
                 lines.append(f"  {verb} {cls} ({where}): {outcome}")
         return "\n".join(lines)
 
 
-def patch(model: "torch.nn.Module") -> Report:
+def patch(model: "torch.nn.Module") -> PatchReport:
     """Makes the norm layers of `model` run on normc, in place, and reports on each.
 
     A layer is swapped only if a probe shows that it computes a known norm, with the same order of
@@ -59,11 +64,11 @@ def patch(model: "torch.nn.Module") -> Report:
             raise verdict
         return verdict
 
-    report = Report({}, {}, {})
+    report = PatchReport({}, {}, {})
     for name, module in model.named_modules():
         if not looks_like_a_norm(module):
             continue
-        report._classes[name] = type(module).__name__
+        report.classes[name] = type(module).__name__
         try:
             forward_slot(module)
             if (form := form_of(module)) is None:

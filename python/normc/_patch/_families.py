@@ -233,7 +233,7 @@ dtype of `x`, to which a given `eps` is rounded.
 
 @dataclasses.dataclass(frozen=True)
 class Form:
-    """All that the probe has learnt about a module. A pickled module holds one."""
+    """All that the probe has learnt about a module. Pickles hold these fields, by name."""
 
     family: str
     eps: str | float

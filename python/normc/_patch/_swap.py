@@ -4,6 +4,7 @@ The module stays the same object, so nothing that it holds or that holds it need
 subclass takes its parent's name, by which Hugging Face picks an initialisation.
 """
 
+import dataclasses
 import functools
 import inspect
 import math
@@ -13,7 +14,7 @@ from typing import Any
 from torch import Tensor
 from torch.nn import Module
 
-from normc._core._errors import ArgumentError
+from normc._core._errors import ArgumentError, Error
 from normc._patch._families import EPS_RULES, FAMILIES, Form, Norm
 from normc._patch._layout import Unfit, forward_slot
 from normc.ops._axes import reshape_rows
@@ -35,22 +36,28 @@ def swap(module: Module, form: Form) -> None:
         vars(module)[slot] = type(module).forward.__get__(module)
 
 
-def new_module(original: type, form: Form) -> Module:
-    """Returns a patched module without state. Pickles name this function."""
-    return object.__new__(_patched_class(original, form))
+def rebuild_patched(cls: type, form: dict[str, Any]) -> Module:
+    """Returns a patched module without state, for `pickle` to fill. `form` has a form's fields."""
+    try:
+        return object.__new__(_patched_class(cls, Form(**form)))
+    except (KeyError, TypeError) as error:
+        raise Error(f"this normc cannot rebuild a {cls.__name__} patched as {form}") from error
+
+
+rebuild_patched.__module__ = "normc.nn"  # Which exports it.
 
 
 @functools.cache
 def _patched_class(original: Any, form: Form) -> type[Module]:
     def reduce(self: Any, protocol: int) -> tuple[object, ...]:
         # Pickle could not find this class by its name.
-        return new_module, (original, form), self.__getstate__()
+        return rebuild_patched, (original, dataclasses.asdict(form)), self.__getstate__()
 
     def extra_repr(self: Module) -> str:
         return ", ".join(filter(None, [original.extra_repr(self), f"normc={form.family!r}"]))
 
     members = {
-        "__module__": __name__,
+        "__module__": "normc",  # An exported program records it.
         "__doc__": original.__doc__,
         "__reduce_ex__": reduce,
         "extra_repr": extra_repr,

@@ -17,6 +17,9 @@ from normc._core._errors import ArgumentError
 from normc._core._schedule import Schedule
 from normc._torch import _tensors
 
+# Saved programs hold the text, so in it a private keyword has a public spelling.
+_SPELLINGS = {"_backward_schedule": "backward_schedule"}
+
 
 class Packed(NamedTuple):
     """The arguments that each of normc's operators starts with."""
@@ -65,7 +68,7 @@ def pack(kernel: _native.Kernel, args: Sequence[Any], kwargs: Mapping[str, Any])
                 f"{_registry.name_of(kernel._key)}() cannot take {_interop.describe(value)} in a "
                 "graph or beside a DTensor"
             )
-        tokens.append(f"{keyword}={token}" if keyword else token)
+        tokens.append(f"{_SPELLINGS.get(keyword, keyword)}={token}" if keyword else token)
         if token in lists:
             lists[token].append(value)
     return Packed(kernel._key, ", ".join(tokens), lists["tensor"], lists["int"], lists["float"])
@@ -103,9 +106,10 @@ def unpack(key: str, arguments: str) -> Template:
     kernel = _registry.find(key)
     call = ast.parse(f"f({arguments})", mode="eval").body
     assert isinstance(call, ast.Call)
-    keywords = tuple(str(keyword.arg) for keyword in call.keywords)
-    nodes = [*call.args, *(keyword.value for keyword in call.keywords)]
     names = kernel.arg_names
+    private = {spelling: name for name, spelling in _SPELLINGS.items() if spelling not in names}
+    keywords = tuple(private.get(str(k.arg), str(k.arg)) for k in call.keywords)
+    nodes = [*call.args, *(keyword.value for keyword in call.keywords)]
     parameters = [*range(len(call.args)), *(names.index(k) if k in names else -1 for k in keywords)]
     gaps = tuple(
         place

@@ -47,9 +47,14 @@ Launchable: TypeAlias = Kernel | Wrapper
 
 
 class Heuristics(Wrapper):
+    """A kernel under `heuristics`."""
+
     def __init__(self, fn: Launchable, values: Mapping[str, Callable[[Arguments], Any]]) -> None:
         super().__init__(fn)
         self.values = dict(values)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Heuristics, (self.fn, self.values)
 
     def _complete(self, grid: Any, args: tuple[Any, ...], kwargs: Arguments) -> Arguments:
         named = self._name(args, kwargs)

@@ -9,9 +9,10 @@ from typing import Any
 import torch
 
 from normc import ops
-from normc._core import _interop, _library, _operands
+from normc._core import _interop, _library, _migrations, _operands
 from normc._core._errors import ArgumentError
 from normc._core._schedule import Schedule
+from normc._patch._swap import rebuild_patched as rebuild_patched
 from normc.ops import _gated
 from normc.ops._axes import launch_norm
 
@@ -43,8 +44,6 @@ def _checked(name: str, init: Callable[..., None]) -> Callable[..., None]:
 class SimpleRMSNorm(torch.nn.Module):
     """`ops.simple_rms_norm` over the last axis. It has no parameters, and only records `dim`."""
 
-    _DEFAULT_EPS = 1e-6
-
     def __init__(self, dim: int, eps: float | None = None) -> None:
         super().__init__()
         self.dim = dim
@@ -53,21 +52,17 @@ class SimpleRMSNorm(torch.nn.Module):
     @property
     def eps(self) -> float:
         """If none was given, float16 input takes 1.6e-5 instead."""
-        return self._DEFAULT_EPS if self._given_eps is None else self._given_eps
+        return 1e-6 if self.given_eps is None else self.given_eps
 
     @eps.setter
     def eps(self, eps: float | None) -> None:
-        self._given_eps = None if eps is None else _operands.as_eps(eps)
+        self.given_eps = None if eps is None else _operands.as_eps(eps)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # The first release stored the default as if it had been given.
-        if "eps" in state:
-            eps = state.pop("eps")
-            state["_given_eps"] = None if eps == self._DEFAULT_EPS else eps
-        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        super().__setstate__(_migrations.upgrade_state("SimpleRMSNorm", state))  # type: ignore[no-untyped-call]
 
     def forward(self, x: torch.Tensor) -> Any:
-        return ops.simple_rms_norm(_dequantised(x), self._given_eps)
+        return ops.simple_rms_norm(_dequantised(x), self.given_eps)
 
     def extra_repr(self) -> str:
         return f"{self.dim}, eps={self.eps}"
@@ -102,19 +97,14 @@ class _WeightedNorm(torch.nn.Module):
                 `reset_parameters`, or else for the first input, whose device they take.
             dtype: That of the parameters.
             zero_centered_gamma: Scales by `1 + weight`, and starts the weight at zero.
-            sm_margin: How many of a GPU's multiprocessors to leave to other kernels. A dict gives
-                a number for any of "forward", "backward" and "inference".
+            sm_margin: How many of a GPU's SMs to leave to other kernels. A dict gives a number
+                for any of "forward", "backward" and "inference".
         """
         super().__init__()
         self.normalized_shape = _as_shape(normalized_shape)
         self.eps = _operands.as_eps(eps)
         self.zero_centered_gamma = _operands.as_flag(zero_centered_gamma, "zero_centered_gamma")
-        self._sm_margins = _as_margins(sm_margin)
-        self._schedules = {
-            stage: Schedule(sm_margin=margin)
-            for stage, margin in self._sm_margins.items()
-            if margin
-        }
+        self.schedules = _as_schedules(sm_margin)
         if dtype is not None and not isinstance(dtype, torch.dtype):
             raise ArgumentError(f"'dtype' must be a torch.dtype, not {dtype!r}")
         empty = torch.empty(self.normalized_shape, device=device, dtype=dtype)
@@ -123,6 +113,9 @@ class _WeightedNorm(torch.nn.Module):
             self.bias = torch.nn.Parameter(torch.empty_like(empty))
         if not empty.is_meta:
             self.reset_parameters()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(_migrations.upgrade_state("WeightedNorm", state))  # type: ignore[no-untyped-call]
 
     def reset_parameters(self) -> None:
         """Makes the scale 1 and any bias 0, in place. A meta one moves to the default device."""
@@ -136,7 +129,8 @@ class _WeightedNorm(torch.nn.Module):
         text = f"{self.normalized_shape}, eps={self.eps}"
         if self.zero_centered_gamma:
             text += ", zero_centered_gamma=True"
-        return f"{text}, sm_margin={self._sm_margins}" if any(self._sm_margins.values()) else text
+        margins = {stage: getattr(self.schedules.get(stage), "sm_margin", 0) for stage in _STAGES}
+        return f"{text}, sm_margin={margins}" if self.schedules else text
 
     def _initial_value(self, name: str) -> float:
         return 1.0 if name == "weight" and not self.zero_centered_gamma else 0.0
@@ -163,12 +157,12 @@ class _WeightedNorm(torch.nn.Module):
         device = "cuda" if x.is_cuda else "cpu"
         if torch.is_autocast_enabled(device) and x.dtype != torch.float64:
             options["dtype"] = torch.get_autocast_dtype(device)
-        if self._schedules:
+        if self.schedules:
             training = _operands.need_gradient(x, *others)
-            if (stage := "forward" if training else "inference") in self._schedules:
-                options["schedule"] = self._schedules[stage]
-            if training and "backward" in self._schedules:
-                options["_backward_schedule"] = self._schedules["backward"]
+            if (stage := "forward" if training else "inference") in self.schedules:
+                options["schedule"] = self.schedules[stage]
+            if training and "backward" in self.schedules:
+                options["_backward_schedule"] = self.schedules["backward"]
         return options
 
 
@@ -280,7 +274,7 @@ def _as_shape(given: int | Iterable[int]) -> tuple[int, ...]:
     return tuple(map(int, shape))
 
 
-def _as_margins(given: int | Mapping[str, int]) -> dict[str, int]:
+def _as_schedules(given: int | Mapping[str, int]) -> dict[str, Schedule]:
     margins = given if isinstance(given, Mapping) else dict.fromkeys(_STAGES, given)
     for stage, margin in margins.items():
         if stage not in _STAGES:
@@ -288,7 +282,7 @@ def _as_margins(given: int | Mapping[str, int]) -> dict[str, int]:
             raise ArgumentError(f"'sm_margin' has no stage {stage!r}; the known ones are {known}")
         if not _is_count(margin):
             raise ArgumentError(f"'sm_margin' must be an integer of at least 0, not {margin!r}")
-    return {stage: int(margins.get(stage, 0)) for stage in _STAGES}
+    return {stage: Schedule(sm_margin=int(margin)) for stage, margin in margins.items() if margin}
 
 
 def _dequantised(value: Any) -> Any:
