@@ -60,6 +60,7 @@ add_library(normc-jit STATIC
   Jit/JitKernel.cpp
   Jit/Preloads.cpp
   Jit/Ptxas.cpp
+  Jit/Race.cpp
   Jit/RowThreads.cpp
   Jit/Scheduler.cpp
   Jit/Targets.cpp

@@ -117,8 +117,6 @@ bool Call::bindOption(nb::handle keyword, nb::handle value) {
              definition->isRowwise()) {
     if (!value.is_none())
       backwardScheduleText = getScheduleText(value);
-  } else if (isKeyword(keyword, names.offsets) && !definition->isRowwise()) {
-    offsets = value;
   } else {
     return !definition->isRowwise() && isTritonOption(keyword);
   }
@@ -261,9 +259,19 @@ std::vector<bool> Call::findStored() const {
   return stored;
 }
 
-void Call::moveInputs() {
+double Call::timeGrid(std::span<const int64_t> grid, const nb::list &offsets) {
   for (size_t i = 0; i < inputCount; ++i)
     tensors[i].moveBy(nb::cast<int64_t>(offsets[i]));
+  call.grid = grid.data();
+  call.grid_rank = grid.size();
+  double microseconds = 0;
+  normc_error *error = nullptr;
+  {
+    ReleasedGil gil;
+    error = normc_time_launch(definition->getKernel(), &call, &microseconds);
+  }
+  check(error);
+  return microseconds;
 }
 
 void Call::launchGrid(std::span<const int64_t> grid) {
@@ -272,8 +280,6 @@ void Call::launchGrid(std::span<const int64_t> grid) {
   // The library refuses a store to a read-only tensor itself.
   if (std::ranges::any_of(tensors, &Tensor::mayBeImmutable))
     findStored();
-  if (offsets.is_valid())
-    moveInputs();
   call.grid = grid.data();
   call.grid_rank = grid.size();
   std::pmr::vector<uint8_t> stored(values.size(), &memory);
@@ -287,8 +293,7 @@ void Call::launchGrid(std::span<const int64_t> grid) {
   bool hasRun = (!error || normc_error_get_kind(error) == NORMC_ERROR_FAULT) &&
                 std::ranges::count(grid, 0) == 0;
   auto input = tensors.begin();
-  // A trial of `autotune` leaves the tensors as they were.
-  for (size_t i = 0; hasRun && !offsets.is_valid() && i < values.size(); ++i) {
+  for (size_t i = 0; hasRun && i < values.size(); ++i) {
     if (stored[i])
       markWritten(*input);
     input += holdsTensor(values[i]);

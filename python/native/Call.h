@@ -31,7 +31,7 @@ public:
        Interception interception = Interception::Refused);
 
   /// Whether it is being traced or has a virtual tensor, and so has to go
-  /// through `normc._tracing`. No other function may then be used.
+  /// through `normc._torch`. No other function may then be used.
   bool isIntercepted() const { return intercepted; }
 
   const Definition &getDefinition() const { return *definition; }
@@ -56,6 +56,9 @@ public:
   nb::object launchUnrecorded(const normc_derivative *derivative = nullptr);
   /// Launches a pointer-level kernel.
   void launchGrid(std::span<const int64_t> grid);
+  /// Times that launch, with each input so many bytes further on. Autograd hears
+  /// nothing of it.
+  double timeGrid(std::span<const int64_t> grid, const nb::list &offsets);
   /// For each of its inputs, whether a pointer-level kernel would store to it.
   /// Throws if such a one may not be written.
   std::vector<bool> findStored() const;
@@ -69,7 +72,6 @@ private:
   void noticeTracing();
   bool needsGradient() const;
   void requirePointerLevel() const;
-  void moveInputs();
 
   std::span<const Tensor> getOutputs() const {
     return std::span(tensors).subspan(inputCount);
@@ -91,8 +93,6 @@ private:
   std::pmr::vector<Tensor> tensors{&memory};
   size_t inputCount = 0;
   nb::handle out;
-  /// From a trial of `autotune`: how far off each input's copy lies.
-  nb::handle offsets;
   nb::object scheduleText, backwardScheduleText;
   normc_call call{.size = sizeof(normc_call)};
 };

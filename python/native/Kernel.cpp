@@ -17,7 +17,7 @@ struct KernelObject {
   PyObject *dict;
   PyObject *weakReferences;
   PyObject *name;
-  /// Returns a `normc._resolvers.Resolved`.
+  /// Returns a `normc._core._resolvers.Resolved`.
   PyObject *resolver;
   std::shared_ptr<const Definition> definition;
   /// What a graph calls `definition`. Null until one asks.
@@ -48,10 +48,9 @@ std::shared_ptr<const Definition> getDefinition(nb::handle kernel) {
 
 // Calls ----------------------------------------------------------------------
 
-/// Calls `normc._tracing.intercept(kernel, ...)`.
+/// Calls `normc._torch._tracing.intercept(kernel, ...)`.
 static nb::object intercept(PyObject *kernel, Arguments arguments) {
-  nb::object function =
-      nb::module_::import_("normc._tracing").attr("intercept");
+  nb::object function = loadFromTorchAdapter("intercept");
   nb::object bound = own(PyMethod_New(function.ptr(), kernel));
   return own(PyObject_Vectorcall(bound.ptr(), arguments.values,
                                  arguments.positionalCount,
@@ -93,16 +92,20 @@ convertGrid(nb::handle grid, std::array<int64_t, maxGridRank> &extents) {
   return std::span(extents).first(rank);
 }
 
+std::span<const int64_t> findGrid(nb::handle grid, const Call &call,
+                                  GridExtents &extents) {
+  return convertGrid(PyCallable_Check(grid.ptr()) ? grid(call.nameArguments())
+                                                  : nb::borrow(grid),
+                     extents);
+}
+
 static PyObject *callGrid(PyObject *kernelAndGrid, PyObject *const *args,
                           Py_ssize_t count, PyObject *keywords) {
   return catchExceptions([&] {
-    std::array<int64_t, maxGridRank> extents{};
-    nb::object grid = nb::borrow(PyTuple_GET_ITEM(kernelAndGrid, 1));
+    GridExtents extents{};
     Call call(getDefinition(PyTuple_GET_ITEM(kernelAndGrid, 0)),
               {args, static_cast<size_t>(count), keywords});
-    if (PyCallable_Check(grid.ptr()))
-      grid = grid(call.nameArguments());
-    call.launchGrid(convertGrid(grid, extents));
+    call.launchGrid(findGrid(PyTuple_GET_ITEM(kernelAndGrid, 1), call, extents));
     return nb::none();
   });
 }
@@ -186,7 +189,7 @@ static PyObject *getKey(PyObject *, PyObject *object) {
     KernelObject &self = asKernel(object);
     if (!self.key) {
       nb::object key =
-          nb::module_::import_("normc._registry")
+          nb::module_::import_("normc._core._registry")
               .attr("pin")(nb::handle(self.name), nb::handle(self.resolver));
       Py_XSETREF(self.key, key.release().ptr());
     }

@@ -24,6 +24,12 @@ inline PyCFunction asMethod(PyObject *(*function)(PyObject *, PyObject *const *,
   return reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function));
 }
 
+class Call;
+using GridExtents = std::array<int64_t, 3>;
+/// What `kernel[grid]` means for the call. It points into `extents`.
+std::span<const int64_t> findGrid(nb::handle grid, const Call &call,
+                                  GridExtents &extents);
+
 } // namespace normc::python
 
 #endif // NORMC_PYTHON_NATIVE_KERNEL_H

@@ -8,6 +8,7 @@
 #include "python/native/Scalars.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 namespace normc::python {
@@ -163,6 +164,40 @@ static nb::list findSpans(nb::handle kernel, const nb::tuple &values,
   return spans;
 }
 
+static double timeLaunch(nb::handle kernel, const nb::tuple &values,
+                         const nb::tuple &keywords, nb::handle grid,
+                         const nb::list &offsets) {
+  Call call(getDefinition(kernel), toArguments(values, keywords));
+  GridExtents extents{};
+  return call.timeGrid(findGrid(grid, call, extents), offsets);
+}
+
+static nb::list race(size_t count, nb::handle time) {
+  struct Timer {
+    nb::handle time;
+    std::exception_ptr failure;
+  } timer{time};
+  std::vector<double> least(count);
+  check(normc_race(
+      count,
+      [](void *context, size_t index) {
+        auto &self = *static_cast<Timer *>(context);
+        try {
+          return self.failure ? HUGE_VAL : nb::cast<double>(self.time(index));
+        } catch (const std::exception &) {
+          self.failure = std::current_exception();
+          return HUGE_VAL;
+        }
+      },
+      &timer, least.data()));
+  if (timer.failure)
+    std::rethrow_exception(timer.failure);
+  nb::list times;
+  for (double each : least)
+    times.append(each);
+  return times;
+}
+
 static nb::list listConstexprs(nb::handle kernel) {
   std::shared_ptr<const Definition> definition = getDefinition(kernel);
   nb::list indices;
@@ -189,6 +224,8 @@ void bindOperators(nb::module_ &module) {
   module.def("find_spans", findSpans);
   module.def("launch", launch);
   module.def("prepare_backward", prepareBackward);
+  module.def("race", race);
+  module.def("time_launch", timeLaunch);
 }
 
 } // namespace normc::python

@@ -1,22 +1,21 @@
 """A JIT compiler for norm kernels, for PyTorch tensors and NumPy arrays."""
 
 import importlib as _importlib
+import sys as _sys
 import typing as _typing
 
-from normc import _import_hooks, _native, language, ops, serving
-from normc._arithmetic import cdiv, next_power_of_2
-from normc._autotune import Config, autotune
-from normc._decorators import jit, rowwise
-from normc._errors import ArgumentError, CompileError, DeviceError, Error, SimulatorError
-from normc._modules import load, parse, preload
-from normc._patch import patch
-from normc._schedule import Schedule
-from normc._stats import stats
-from normc._triton import from_triton
-from normc._wrappers import heuristics
+from normc import _core, _native, _torch, language, ops, serving
+from normc._core import _migrations
+from normc._core._decorators import jit, rowwise
+from normc._core._errors import ArgumentError, CompileError, DeviceError, Error, SimulatorError
+from normc._core._modules import Stats, load, parse, preload, stats
+from normc._core._schedule import Schedule
+from normc._patch import PatchReport, patch
+from normc._triton import cdiv, from_triton, next_power_of_2
+from normc._triton._autotune import Config, autotune
+from normc._triton._wrappers import Heuristics, heuristics
 
 __version__: str = _native.version()
-_import_hooks.install()
 
 # `nn` is left out, so that a star import needs no PyTorch.
 __all__ = [
@@ -25,8 +24,11 @@ __all__ = [
     "Config",
     "DeviceError",
     "Error",
+    "Heuristics",
+    "PatchReport",
     "Schedule",
     "SimulatorError",
+    "Stats",
     "__version__",
     "autotune",
     "cdiv",
@@ -44,6 +46,10 @@ __all__ = [
     "serving",
     "stats",
 ]
+
+_core.publish(globals())
+_migrations.restore_pickled_names(_sys.modules[__name__])
+_torch.register()
 
 
 def _hint_for(name: str) -> str:

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, SupportsIndex, TypeAlias, final
 
-from normc._resolvers import Handle, Resolver
-from normc._schedule import Schedule
+from normc._core._resolvers import Handle, Resolver
+from normc._core._schedule import Schedule
 
 _Grid: TypeAlias = Sequence[SupportsIndex]
 
@@ -26,11 +26,7 @@ class Kernel:
     def __getitem__(
         self, grid: _Grid | Callable[[dict[str, Any]], _Grid], /
     ) -> Callable[..., None]:
-        """Returns a function that launches a pointer-level kernel on `grid`.
-
-        Its private `_offsets=` adds a number of bytes to the address of each tensor, for a trial,
-        of which autograd hears nothing.
-        """
+        """Returns a function that launches a pointer-level kernel on `grid`."""
 
 @final
 class Backward:
@@ -44,7 +40,7 @@ class Backward:
     def launch(self, saved: tuple[Any, ...], gradients: tuple[Any, ...], /) -> tuple[Any, ...]:
         """Takes a gradient or None for each result, and returns those wanted in parameter order."""
 
-# The next four take a call as its `values`, of which the last belong to `keywords`. They know a
+# The next five take a call as its `values`, of which the last belong to `keywords`. They know a
 # parameter by its index.
 
 def describe(
@@ -81,6 +77,14 @@ def find_spans(
 ) -> list[tuple[Any, int, int, bool, bool]]:
     """Returns the fields of a `_shadows.Span` for each tensor of a pointer-level launch."""
 
+def time_launch(
+    kernel: Kernel, values: tuple[Any, ...], keywords: tuple[str, ...], grid: Any, offsets: list[int], /
+) -> float:
+    """Launches with each tensor so many bytes further on, and returns the microseconds taken."""
+
+def race(count: int, time: Callable[[int], float], /) -> list[float]:
+    """Returns each candidate's least time, by the method of `normc tune`. Infinity drops one."""
+
 def carries_gradient(dtype: object, /) -> bool:
     """Returns whether a result of this dtype is differentiable."""
 
@@ -99,14 +103,12 @@ def define(
     file: bytes,
     first_line: int,
     rowwise: bool,
-    constants: Mapping[str, object],
-    helpers: Mapping[str, Handle],
-    symbols: Mapping[str, str],
-    unusable: Mapping[str, str],
+    captures: Mapping[str, object],
+    defaults: Mapping[str, object],
     unspecialised: list[str],
     /,
 ) -> Handle:
-    """Parses one def, given the meaning of each outside name that it uses."""
+    """Parses one def, given a `_captures.Capture` for each outside name and each default."""
 
 def parse(text: bytes, name: bytes, /) -> dict[str, Handle]: ...
 def parse_artifact(contents: bytes, name: bytes, /) -> dict[str, Handle]: ...

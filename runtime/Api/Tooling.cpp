@@ -4,6 +4,7 @@
 #include "runtime/Jit/BackwardExample.h"
 #include "runtime/Jit/Inspect.h"
 #include "runtime/Jit/JitKernel.h"
+#include "runtime/Jit/Race.h"
 #include "runtime/Jit/Targets.h"
 #include "runtime/Jit/Tuner.h"
 
@@ -127,6 +128,20 @@ normc_error *normc_tune(normc_kernel *kernel, const normc_call *call,
                         int backward, normc_buffer **report) {
   return returnBuffer(report, [&] {
     return tune(fromHandle(kernel), checkCall(call), backward != 0);
+  });
+}
+
+normc_error *normc_time_launch(normc_kernel *kernel, const normc_call *call,
+                               double *microseconds) {
+  return guard([&] {
+    *microseconds = timeLaunches(fromHandle(kernel), checkCall(call), 1);
+  });
+}
+
+normc_error *normc_race(size_t count, double (*time)(void *, size_t),
+                        void *context, double *least) {
+  return guard([&] {
+    std::ranges::copy(race(count, std::bind_front(time, context)), least);
   });
 }
 

@@ -1,8 +1,9 @@
 #include "runtime/Jit/Trial.h"
 
+#include "runtime/Jit/Race.h"
+
 #include "llvm/ADT/APFloat.h"
 
-#include <chrono>
 #include <random>
 
 namespace normc {
@@ -104,28 +105,10 @@ void Trial::fill(const View &view) const {
   }
 }
 
-void Trial::finish() const {
-  if (!gpu)
-    return;
-  Gpu::Scope scope(*gpu);
-  gpu->driver.check(gpu->driver.synchronize(nullptr), "run the kernel");
-}
-
 double Trial::time(const std::string &schedule) {
-  // Enough on a GPU to hide the start of the first.
-  int launches = gpu ? 16 : 1;
   call.schedule = schedule.c_str();
-  auto launch = [&] { BoundCall(kernel, call, Purpose::Launch).launch(); };
-  launch();
-  finish();
-  auto start = std::chrono::steady_clock::now();
-  for (int i = 0; i < launches; ++i)
-    launch();
-  finish();
-  return std::chrono::duration<double, std::micro>(
-             std::chrono::steady_clock::now() - start)
-             .count() /
-         launches;
+  // Enough on a GPU to hide the start of the first.
+  return timeLaunches(kernel, call, gpu ? 16 : 1);
 }
 
 } // namespace normc

@@ -19,14 +19,13 @@ public:
   Trial(const Trial &) = delete;
   Trial &operator=(const Trial &) = delete;
 
-  /// Microseconds a launch, once the code is loaded.
+  /// Microseconds a launch.
   double time(const std::string &schedule);
 
 private:
   void *allocate(size_t bytes);
   const DLTensor *realise(const DLTensor *described, bool isInput);
   void fill(const View &view) const;
-  void finish() const;
 
   Kernel &kernel;
   const Gpu *gpu;

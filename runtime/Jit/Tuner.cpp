@@ -3,6 +3,7 @@
 #include "runtime/Devices/Warnings.h"
 #include "runtime/Jit/BackwardExample.h"
 #include "runtime/Jit/JitKernel.h"
+#include "runtime/Jit/Race.h"
 #include "runtime/Jit/Targets.h"
 #include "runtime/Jit/Trial.h"
 #include "runtime/Jit/TuningTable.h"
@@ -123,30 +124,6 @@ std::vector<Candidate> listCandidates(const BoundCall &call) {
   return candidates;
 }
 
-/// Times all twice, then the few best by turns with the default. Leaves the
-/// default first and the best second.
-void race(Trial &trial, std::vector<Candidate> &candidates) {
-  constexpr size_t finalists = 4;
-  constexpr int rounds = 5;
-  auto sortOthers = [&] {
-    std::ranges::sort(llvm::drop_begin(candidates), {},
-                      &Candidate::microseconds);
-  };
-  for (Candidate &candidate : candidates)
-    candidate.microseconds = std::min(trial.time(candidate.schedule),
-                                      trial.time(candidate.schedule));
-  sortOthers();
-  candidates.resize(std::min(candidates.size(), 1 + finalists));
-  // Another process that uses the device can only add time.
-  for (int round = 0; round < rounds; ++round)
-    for (Candidate &candidate : candidates)
-      candidate.microseconds =
-          std::min(candidate.microseconds, trial.time(candidate.schedule));
-  for (Candidate &candidate : candidates)
-    candidate.microseconds = std::round(10 * candidate.microseconds) / 10;
-  sortOthers();
-}
-
 std::string tuneCall(Kernel &kernel, const normc_call &call,
                      const std::filesystem::path &file) {
   // Less may be noise.
@@ -166,11 +143,15 @@ std::string tuneCall(Kernel &kernel, const normc_call &call,
     // Tuners that share a table compile at once, but time by turns.
     FolderLock turn(file);
     Trial trial(kernel, call, place);
-    race(trial, candidates);
+    for (auto [candidate, time] : llvm::zip(candidates, race(count, [&](size_t i) {
+           return trial.time(candidates[i].schedule);
+         })))
+      candidate.microseconds = std::round(10 * time) / 10;
   }
 
   const Candidate &usual = candidates.front();
-  const Candidate &other = candidates[candidates.size() > 1];
+  const Candidate &other =
+      *std::ranges::min_element(candidates, {}, &Candidate::microseconds);
   bool gains = other.microseconds * leastGain < usual.microseconds;
   const Candidate &best = gains ? other : usual;
   TuningTable::update(
