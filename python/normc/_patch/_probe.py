@@ -331,7 +331,7 @@ def _agree(actual: list[Tensor], expected: list[Tensor] | None, trial: _Trial) -
         error = (one.double() - other.double()).abs()
         flipped = ~(error <= _FLOAT32_NOISE * size)  # so that NaN counts
         rounds = min(trial.x.itemsize, trial.weight.itemsize) == 2
-        _, repeats = other.double()[flipped].unique(return_counts=True)
+        _, repeats = other.double()[flipped].unique(return_counts=True)  # type: ignore[no-untyped-call]
         if repeats.clamp(max=_MAX_REPEATS).sum() > (
             _FLIPPED_SHARE * flipped.numel() if rounds else 0
         ):
