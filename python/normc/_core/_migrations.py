@@ -1,7 +1,6 @@
 """Gives the pickles and exported programs of earlier releases the meaning that they had then."""
 
 import functools
-import operator
 import sys
 from collections.abc import Sequence
 from types import ModuleType, SimpleNamespace
@@ -9,27 +8,6 @@ from typing import Any
 
 from normc._core import _native
 from normc._core._resolvers import Parsed, Resolved, Resolver, digest, strip_extensions
-
-# The private modules that pickles of 0.1.0 name, and the public names of what they held.
-_MOVED = {
-    "_arithmetic": ["cdiv", "next_power_of_2"],
-    "_autotune": ["autotune"],
-    "_decorators": ["jit", "rowwise"],
-    "_dropout": ["ops.dropout_add_layer_norm", "ops.dropout_add_rms_norm"],
-    "_modules": ["load", "parse", "preload"],
-    "_patch": ["patch"],
-    "_quantise": ["ops.rms_norm_quant"],
-    "_rotary": ["ops.rms_norm_rope"],
-    "_stats": ["Stats", "stats"],
-    "_triton": ["from_triton"],
-    "_variants": [
-        "ops.adaptive_layer_norm",
-        "ops.add_rms_norm",
-        "ops.grouped_rms_norm",
-        "ops.l2_norm",
-    ],
-    "_wrappers": ["Heuristics", "heuristics"],
-}
 
 # Programs of 0.1.0 hold the default eps as if it had been given, and count on this floor.
 _SIMPLE_RMS_NORM = b"""
@@ -45,18 +23,17 @@ def simple_rms_norm(x, eps=1e-6):
 
 
 def restore_pickled_names(package: Any) -> None:
-    """Puts each name where `pickle` looks for it. `package` is `normc`."""
-
-    def restore(module: str, name: str, value: object) -> None:
-        path = f"{package.__name__}.{module}"
-        setattr(sys.modules.setdefault(path, ModuleType(path)), name, value)
-
-    for module, paths in _MOVED.items():
-        for path in paths:
-            restore(module, path.rpartition(".")[2], operator.attrgetter(path)(package))
-    restore("_patch", "Report", package.PatchReport)
-    restore("_patch_families", "Form", SimpleNamespace)
-    restore("_patch_swap", "new_module", lambda c, form: package.nn.rebuild_patched(c, vars(form)))
+    """Serves the private modules that pickles of 0.1.0 name. `package` is `normc`."""
+    for name in "_arithmetic", "_autotune", "_decorators", "_modules", "_stats", "_wrappers":
+        sys.modules[f"normc.{name}"] = package
+    for name in "_dropout", "_quantise", "_rotary", "_variants":
+        sys.modules[f"normc.{name}"] = package.ops
+    for name, member, value in [
+        ("_patch", "Report", package.PatchReport),
+        ("_patch_families", "Form", SimpleNamespace),
+        ("_patch_swap", "new_module", lambda cls, f: package.nn.rebuild_patched(cls, vars(f))),
+    ]:
+        setattr(sys.modules.setdefault(f"normc.{name}", ModuleType(name)), member, value)
 
 
 def upgrade_state(kind: str, state: dict[str, Any]) -> dict[str, Any]:

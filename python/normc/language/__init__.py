@@ -4,97 +4,22 @@ The compiler reads a kernel's source and never runs it, so these functions only 
 language for editors. Calling one from Python raises `normc.Error`.
 """
 
-# ruff: noqa: F403, F405
-from normc._core import publish
-from normc._core._constants import constexpr, dtype
-from normc.language import extra, math
-from normc.language._builtins import *
+import typing as _typing
 
-__all__ = [
-    "abs",
-    "advance",
-    "arange",
-    "argmax",
-    "argmin",
-    "assume",
-    "atomic_add",
-    "atomic_cas",
-    "atomic_max",
-    "atomic_min",
-    "atomic_xchg",
-    "bfloat16",
-    "bool",
-    "broadcast_to",
-    "cast",
-    "cdiv",
-    "ceil",
-    "clamp",
-    "constexpr",
-    "debug_barrier",
-    "device_assert",
-    "dtype",
-    "erf",
-    "exp",
-    "expand_dims",
-    "extra",
-    "fdiv",
-    "float8_e4m3fn",
-    "float8_e5m2",
-    "float8e4nv",
-    "float8e5",
-    "float16",
-    "float32",
-    "float64",
-    "floor",
-    "fma",
-    "full",
-    "group_max",
-    "group_min",
-    "group_sum",
-    "int1",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "load",
-    "log",
-    "make_block_ptr",
-    "math",
-    "max",
-    "max_contiguous",
-    "maximum",
-    "mean",
-    "min",
-    "minimum",
-    "multiple_of",
-    "nonnegative",
-    "num_programs",
-    "per_group",
-    "program_id",
-    "rand",
-    "randint",
-    "range",
-    "rint",
-    "round",
-    "rsqrt",
-    "sigmoid",
-    "sqrt",
-    "sqrt_rn",
-    "static_assert",
-    "static_range",
-    "store",
-    "sum",
-    "swap",
-    "tanh",
-    "tensor",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "where",
-    "widen",
-    "zeros",
-    "zeros_like",
-]
+from normc import _core
+from normc._core._constants import constexpr as constexpr
+from normc._core._constants import dtype as dtype
+from normc.language import _builtins
+from normc.language import extra as extra
+from normc.language import math as math
+from normc.language._builtins import *  # noqa: F403
 
-publish(globals())
+# A type checker cannot read a computed list, and would take it for an empty one.
+if not _typing.TYPE_CHECKING:
+    __all__ = ["constexpr", "extra", "math"] + [
+        name
+        for name, value in vars(_builtins).items()
+        if getattr(value, "__module__", None) in (_builtins.__name__, dtype.__module__)
+        and not name.startswith("_")
+    ]
+    _core.publish(globals())
