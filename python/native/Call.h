@@ -56,8 +56,8 @@ public:
   nb::object launchUnrecorded(const normc_derivative *derivative = nullptr);
   /// Launches a pointer-level kernel.
   void launchGrid(std::span<const int64_t> grid);
-  /// Times that launch, with each input so many bytes further on. Autograd hears
-  /// nothing of it.
+  /// Times that launch, with each input so many bytes further on. Autograd
+  /// hears nothing of it.
   double timeGrid(std::span<const int64_t> grid, const nb::list &offsets);
   /// For each of its inputs, whether a pointer-level kernel would store to it.
   /// Throws if such a one may not be written.

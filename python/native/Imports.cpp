@@ -18,10 +18,10 @@ Names::Names()
     : out(intern("out")), schedule(intern("schedule")),
       backwardSchedule(intern("_backward_schedule")),
       numWarps(intern("num_warps")), fpFusion(intern("enable_fp_fusion")),
-      launchPdl(intern("launch_pdl")),
-      device(intern("device")), dlpack(intern("__dlpack__")),
-      dtype(intern("dtype")), isNative(intern("isnative")),
-      isNeg(intern("is_neg")), requiresGrad(intern("requires_grad")),
+      launchPdl(intern("launch_pdl")), device(intern("device")),
+      dlpack(intern("__dlpack__")), dtype(intern("dtype")),
+      isNative(intern("isnative")), isNeg(intern("is_neg")),
+      requiresGrad(intern("requires_grad")),
       storageOffset(intern("storage_offset")), text(intern("_text")),
       type(intern("type")) {}
 

@@ -105,7 +105,8 @@ static PyObject *callGrid(PyObject *kernelAndGrid, PyObject *const *args,
     GridExtents extents{};
     Call call(getDefinition(PyTuple_GET_ITEM(kernelAndGrid, 0)),
               {args, static_cast<size_t>(count), keywords});
-    call.launchGrid(findGrid(PyTuple_GET_ITEM(kernelAndGrid, 1), call, extents));
+    call.launchGrid(
+        findGrid(PyTuple_GET_ITEM(kernelAndGrid, 1), call, extents));
     return nb::none();
   });
 }

@@ -78,7 +78,12 @@ def find_spans(
     """Returns the fields of a `_shadows.Span` for each tensor of a pointer-level launch."""
 
 def time_launch(
-    kernel: Kernel, values: tuple[Any, ...], keywords: tuple[str, ...], grid: Any, offsets: list[int], /
+    kernel: Kernel,
+    values: tuple[Any, ...],
+    keywords: tuple[str, ...],
+    grid: Any,
+    offsets: list[int],
+    /,
 ) -> float:
     """Launches with each tensor so many bytes further on, and returns the microseconds taken."""
 

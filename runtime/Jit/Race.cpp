@@ -22,7 +22,8 @@ double timeLaunches(Kernel &kernel, const normc_call &call, int count) {
          count;
 }
 
-std::vector<double> race(size_t count, const std::function<double(size_t)> &time) {
+std::vector<double> race(size_t count,
+                         const std::function<double(size_t)> &time) {
   constexpr size_t finalists = 5;
   constexpr int rounds = 5;
   std::vector<double> least(count);

@@ -15,7 +15,8 @@ double timeLaunches(Kernel &kernel, const normc_call &call, int count);
 /// Times every candidate twice, then the first and the few best by turns.
 /// `time` gives infinity for one that cannot run, which then drops out. Returns
 /// the least time of each.
-std::vector<double> race(size_t count, const std::function<double(size_t)> &time);
+std::vector<double> race(size_t count,
+                         const std::function<double(size_t)> &time);
 
 } // namespace normc
 

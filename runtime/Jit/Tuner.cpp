@@ -143,9 +143,10 @@ std::string tuneCall(Kernel &kernel, const normc_call &call,
     // Tuners that share a table compile at once, but time by turns.
     FolderLock turn(file);
     Trial trial(kernel, call, place);
-    for (auto [candidate, time] : llvm::zip(candidates, race(count, [&](size_t i) {
-           return trial.time(candidates[i].schedule);
-         })))
+    for (auto [candidate, time] :
+         llvm::zip(candidates, race(count, [&](size_t i) {
+                     return trial.time(candidates[i].schedule);
+                   })))
       candidate.microseconds = std::round(10 * time) / 10;
   }
 
