@@ -1,12 +1,4 @@
 add_library(normc-compiler STATIC
-  Analysis/Access.cpp
-  Analysis/Bounds.cpp
-  Analysis/Flow.cpp
-  Analysis/GatherFacts.cpp
-  Analysis/Origins.cpp
-  Analysis/Peeling.cpp
-  Analysis/Roles.cpp
-  Analysis/Runs.cpp
   Driver/Derivation.cpp
   Driver/Passes.cpp
   Driver/Pipeline.cpp
@@ -45,7 +37,6 @@ add_library(normc-compiler STATIC
   Lowering/GpuReductions.cpp
   Lowering/GpuTarget.cpp
   Lowering/Groups.cpp
-  Lowering/InStep.cpp
   Lowering/Lanes.cpp
   Lowering/Layouts.cpp
   Lowering/Memory.cpp
@@ -55,6 +46,11 @@ add_library(normc-compiler STATIC
   Lowering/PrivateMemory.cpp
   Lowering/Reductions.cpp
   Lowering/ThreadCode.cpp
+  Lowering/UnrollAndJam.cpp
+  Norm/Adjoints.cpp
+  Norm/Differentiate.cpp
+  Norm/SavePlanner.cpp
+  Norm/SplitSums.cpp
   Targets/CodeGen.cpp
   Targets/Host/HostTarget.cpp
   Targets/Linker.cpp
@@ -63,42 +59,49 @@ add_library(normc-compiler STATIC
   Targets/ROCDL/ROCDLTarget.cpp
   Targets/Simulator/Simulation.cpp
   Targets/Targets.cpp
-  Transforms/Adjoints.cpp
-  Transforms/AssignLayouts.cpp
-  Transforms/BatchReductions.cpp
-  Transforms/Cheapen.cpp
-  Transforms/Differentiate.cpp
-  Transforms/ExpandRows.cpp
-  Transforms/ExposeOverflow.cpp
-  Transforms/Groups.cpp
-  Transforms/GuardIntegers.cpp
-  Transforms/InsertBarriers.cpp
-  Transforms/KeepPacked.cpp
-  Transforms/MarkOutputs.cpp
-  Transforms/NextRows.cpp
-  Transforms/OrientTiles.cpp
-  Transforms/Peel.cpp
-  Transforms/Persist.cpp
-  Transforms/PrefetchRows.cpp
-  Transforms/RefineMeans.cpp
-  Transforms/Rewriting.cpp
-  Transforms/SavePlanner.cpp
-  Transforms/SimplifyLoops.cpp
-  Transforms/Specialise.cpp
-  Transforms/SplitRows.cpp
-  Transforms/SplitSums.cpp
-  Transforms/Stream.cpp
-  Transforms/StreamLoop.cpp
-  Transforms/Successor.cpp
-  Transforms/Trim.cpp
-  Transforms/WidenAddresses.cpp)
-normc_tablegen(normc-compiler Transforms/Passes.td
+  Tile/Analysis/Access.cpp
+  Tile/Analysis/AxisInfo.cpp
+  Tile/Analysis/Bounds.cpp
+  Tile/Analysis/Flow.cpp
+  Tile/Analysis/GatherFacts.cpp
+  Tile/Analysis/Origins.cpp
+  Tile/Analysis/Peeling.cpp
+  Tile/Analysis/Roles.cpp
+  Tile/Transforms/AssignLayouts.cpp
+  Tile/Transforms/BatchReductions.cpp
+  Tile/Transforms/Canonicalize.cpp
+  Tile/Transforms/EliminateMasks.cpp
+  Tile/Transforms/ExpandRows.cpp
+  Tile/Transforms/ExposeOverflow.cpp
+  Tile/Transforms/Groups.cpp
+  Tile/Transforms/GuardIntegers.cpp
+  Tile/Transforms/InsertBarriers.cpp
+  Tile/Transforms/KeepPacked.cpp
+  Tile/Transforms/MarkOutputs.cpp
+  Tile/Transforms/NarrowTypes.cpp
+  Tile/Transforms/NextRows.cpp
+  Tile/Transforms/OrientTiles.cpp
+  Tile/Transforms/Peel.cpp
+  Tile/Transforms/Persist.cpp
+  Tile/Transforms/PrefetchRows.cpp
+  Tile/Transforms/RefineMeans.cpp
+  Tile/Transforms/Rewriting.cpp
+  Tile/Transforms/SimplifyLoops.cpp
+  Tile/Transforms/Specialise.cpp
+  Tile/Transforms/SplitRows.cpp
+  Tile/Transforms/Stream.cpp
+  Tile/Transforms/StreamLoop.cpp
+  Tile/Transforms/Successor.cpp
+  Tile/Transforms/WidenAddresses.cpp)
+normc_tablegen(normc-compiler Norm/Passes.td
+  "Passes.h.inc=-gen-pass-decls=-name=Norm")
+normc_tablegen(normc-compiler Tile/Transforms/Passes.td
   "Passes.h.inc=-gen-pass-decls=-name=Tile")
 normc_tablegen(normc-compiler Driver/Passes.td
   "Passes.h.inc=-gen-pass-decls=-name=Lowering")
 target_link_libraries(normc-compiler PUBLIC normc-support normc-tile)
 normc_link_llvm(normc-compiler
-  MLIR MLIRArithToLLVM MLIRBuiltinToLLVMIRTranslation MLIRControlFlowToLLVM
+  MLIR MLIRAnalysis MLIRArithToLLVM MLIRBuiltinToLLVMIRTranslation MLIRControlFlowToLLVM
        MLIRFuncDialect MLIRLLVMIRTransforms MLIRLLVMToLLVMIRTranslation
        MLIRMathDialect MLIRNVVMToLLVMIRTranslation MLIRParser MLIRPass
        MLIRROCDLToLLVMIRTranslation MLIRSCFToControlFlow MLIRTransforms

@@ -46,7 +46,6 @@ add_library(normc-jit STATIC
   Aot/Description.cpp
   Aot/OpenShapes.cpp
   Jit/BackwardExample.cpp
-  Jit/Candidates.cpp
   Jit/Derivation.cpp
   Jit/Digest.cpp
   Jit/DiskCache.cpp
@@ -58,14 +57,15 @@ add_library(normc-jit STATIC
   Jit/JitKernel.cpp
   Jit/Preloads.cpp
   Jit/Ptxas.cpp
-  Jit/RowThreads.cpp
-  Jit/Scheduler.cpp
   Jit/Targets.cpp
   Jit/Trial.cpp
   Jit/Tuner.cpp
   Jit/TuningTable.cpp
-  Jit/TurnModel.cpp
-  Jit/Variants.cpp)
+  Jit/Variants.cpp
+  Schedule/Candidates.cpp
+  Schedule/CostModel.cpp
+  Schedule/RowThreads.cpp
+  Schedule/Scheduler.cpp)
 target_link_libraries(normc-jit PUBLIC normc-compiler normc-launch)
 normc_link_llvm(normc-jit LLVM orcjit)
 # The disk cache tells builds of the compiler apart by this hash.

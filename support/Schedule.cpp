@@ -22,7 +22,7 @@ constexpr std::array<Field, 9> fields{{
     {"rows_per_block", &Schedule::rowsPerBlock},
     {"vector_width", &Schedule::vectorWidth},
     {"stages", &Schedule::stages},
-    {"blocks_per_sm", &Schedule::blocksPerMultiprocessor},
+    {"blocks_per_sm", &Schedule::blocksPerSm},
     {"sm_margin", &Schedule::margin},
     {"blocks_per_row", &Schedule::blocksPerRow},
 }};
@@ -57,6 +57,29 @@ void parseField(std::string_view item, Schedule &schedule) {
 }
 
 } // namespace
+
+LatencyHiding Schedule::getLatencyHiding(KernelForm form) const {
+  if (form == KernelForm::Plain)
+    return {.prefetchesRows = stages > 1, .minBlocksPerSm = blocksPerSm};
+  if (form == KernelForm::Looping)
+    return {.prefetchRounds = std::max<int64_t>(stages - 1, 0),
+            .minBlocksPerSm = blocksPerSm};
+  // 1 prefetches the next row, 2 loads it, and 3 also prefetches the one after.
+  return {.loadsAhead = stages > 1,
+          .prefetchIterations = stages == 2 ? 0 : std::min<int64_t>(stages, 2),
+          .maxBlocksPerSm = blocksPerSm};
+}
+
+void Schedule::complete(const LatencyHiding &hiding) {
+  if (!blocksPerSm)
+    blocksPerSm = std::max(hiding.minBlocksPerSm, hiding.maxBlocksPerSm);
+  if (stages)
+    return;
+  if (hiding.loadsAhead || hiding.prefetchesRows)
+    stages = hiding.prefetchIterations ? 3 : 2;
+  else if (hiding.prefetchRounds || hiding.prefetchIterations)
+    stages = hiding.prefetchRounds + 1;
+}
 
 Schedule Schedule::parse(std::string_view text) {
   Schedule schedule;

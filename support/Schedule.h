@@ -14,6 +14,24 @@ inline constexpr int64_t maxAccessBytes = 16;
 /// The most elements of a tile.
 inline constexpr int64_t maxTileElements = int64_t{1} << 40;
 
+enum class KernelForm : uint8_t { Plain, Looping, Persistent };
+
+/// How a kernel hides latency. Zero is none, and each form uses its own fields.
+struct LatencyHiding {
+  /// Plain: a program prefetches the rows of a later one into the cache.
+  bool prefetchesRows = false;
+  /// Looping: the rounds by which a load is prefetched.
+  int64_t prefetchRounds = 0;
+  /// Plain or looping: registers are rationed so that this many fit an SM.
+  int64_t minBlocksPerSm = 0;
+  /// Persistent: each row is loaded an iteration early.
+  bool loadsAhead = false;
+  /// Persistent: the iterations by which a row is prefetched.
+  int64_t prefetchIterations = 0;
+  /// Persistent: no more run on an SM.
+  int64_t maxBlocksPerSm = 0;
+};
+
 /// In a schedule that a caller pins, zero leaves a field to the scheduler.
 struct Schedule {
   /// Elements of a row that a program holds at once. Longer tiles are streamed
@@ -25,15 +43,11 @@ struct Schedule {
   int64_t rowsPerBlock = 0;
   /// Consecutive elements that one thread owns.
   int64_t vectorWidth = 0;
-  /// Of a persistent kernel: 1 prefetches the next row into the cache, 2 loads
-  /// it, and 3 also prefetches the one after. Of one with loops: one more than
-  /// the rounds by which it prefetches. Of another: 2 prefetches the rows of a
-  /// later program.
+  /// How users and stored files spell LatencyHiding. Only the two functions
+  /// below know what these mean.
   int64_t stages = 0;
-  /// Of a persistent kernel: the most blocks to run on a multiprocessor. Of
-  /// another: the fewest that must fit one.
-  int64_t blocksPerMultiprocessor = 0;
-  /// Multiprocessors to leave idle. It makes a row function persistent.
+  int64_t blocksPerSm = 0;
+  /// SMs to leave idle. It makes a row function persistent.
   int64_t margin = 0;
   /// The blocks of a cluster that share a row's threads. Zero in a finished
   /// schedule is one.
@@ -43,6 +57,10 @@ struct Schedule {
   int64_t blockThreads() const {
     return threadsPerRow / countBlocksPerRow() * rowsPerBlock;
   }
+
+  LatencyHiding getLatencyHiding(KernelForm form) const;
+  /// Leaves what is pinned as it is.
+  void complete(const LatencyHiding &hiding);
 
   /// Reads "key=value,...". Throws Failure.
   static Schedule parse(std::string_view text);

@@ -4,8 +4,8 @@
 #ifndef NORMC_COMPILER_DRIVER_COMPILER_H
 #define NORMC_COMPILER_DRIVER_COMPILER_H
 
-#include "compiler/Analysis/Facts.h"
 #include "compiler/Frontend/Module.h"
+#include "compiler/Tile/Analysis/Facts.h"
 #include "support/ArgumentType.h"
 #include "support/Plan.h"
 #include "support/Typing.h"
@@ -17,7 +17,8 @@ namespace normc {
 /// A function after the front end, for one list of argument types.
 struct TypedKernel : Typing {
   /// In the tile dialect, with helpers inlined and constants folded. So it
-  /// changes exactly when the kernel's meaning does.
+  /// changes exactly when the kernel's meaning does. Tuning tables and
+  /// artifacts store its digest, so its spelling must not change either.
   std::string ir;
   /// The same, with source locations.
   std::string locatedIr;
@@ -68,8 +69,9 @@ struct Specialisation {
   int64_t period = 1;
   /// One for each parameter, after that expansion.
   std::vector<Assumption> parameters;
-  /// Whether it is to start before the kernel ahead has ended, where it can.
-  bool startsEarly = false;
+  /// Whether it is for programmatic dependent launch, where the target has
+  /// that.
+  bool usesPdl = false;
   /// As in TargetInfo, for the driver that will load it.
   bool fencesShared = false;
   /// Whether a sum may take a product unrounded, where the IR allows it.
@@ -80,7 +82,7 @@ struct Specialisation {
 enum class Stage : uint8_t { Tile, LLVM, Code };
 
 /// With 2-D tiles it is first asked for the rows of a block alone. `usual` is
-/// null but for a backward with weights, whose facts in a usual batch it has.
+/// null but for a backward, whose facts in a usual batch it has.
 using Scheduler = llvm::function_ref<llvm::Expected<Schedule>(
     const TileFacts &facts, const TileFacts *usual)>;
 

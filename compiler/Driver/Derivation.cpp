@@ -3,7 +3,7 @@
 #include "compiler/Driver/Compiler.h"
 #include "compiler/Driver/Session.h"
 #include "compiler/Frontend/Emitter.h"
-#include "compiler/Transforms/Differentiate.h"
+#include "compiler/Norm/Differentiate.h"
 #include "dialects/Tile/Tile.h"
 
 #include "mlir/IR/Verifier.h"

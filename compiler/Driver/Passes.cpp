@@ -51,15 +51,14 @@ struct LowerToThreads : impl::LowerToThreadsBase<LowerToThreads> {
       return module.emitError("these threads and rows do not fill whole warps");
     for (auto kernel :
          llvm::make_early_inc_range(module.getOps<func::FuncOp>()))
-      if (failed(lowerToThreads(
-              kernel, **machine,
-              {.threadsPerRow = threads,
-               .rowsPerBlock = rows,
-               .blocksPerRow = blocks,
-               .lookAhead = lookAhead,
-               .leastBlocks = leastBlocks,
-               .startsEarly = startsEarly && (*machine)->getInfo().startsEarly,
-               .fencesShared = fencesShared})))
+      if (failed(lowerToThreads(kernel, **machine,
+                                {.threadsPerRow = threads,
+                                 .rowsPerBlock = rows,
+                                 .blocksPerRow = blocks,
+                                 .prefetchRounds = prefetchRounds,
+                                 .minBlocksPerSm = minBlocksPerSm,
+                                 .usesPdl = pdl && (*machine)->getInfo().hasPdl,
+                                 .fencesShared = fencesShared})))
         return failure();
     return success();
   }

@@ -1,7 +1,5 @@
 // The second half of the compiler, top to bottom.
 
-#include "compiler/Analysis/Access.h"
-#include "compiler/Analysis/GatherFacts.h"
 #include "compiler/Driver/Compiler.h"
 #include "compiler/Driver/Passes.h"
 #include "compiler/Driver/Session.h"
@@ -10,7 +8,8 @@
 #include "compiler/Targets/CodeGen.h"
 #include "compiler/Targets/Simulator/Simulation.h"
 #include "compiler/Targets/Targets.h"
-#include "compiler/Transforms/Passes.h"
+#include "compiler/Tile/Analysis/GatherFacts.h"
+#include "compiler/Tile/Transforms/Passes.h"
 #include "support/Arithmetic.h"
 
 #include "mlir/Dialect/LLVMIR/Transforms/Passes.h"
@@ -26,30 +25,20 @@ using namespace mlir;
 namespace normc {
 namespace {
 
-/// Up to this, a thread issues all its loads at once, to overlap their latency.
-constexpr int64_t earlyBytesPerThread = 128;
-
 /// For the measure of a program's work, if it has a loop.
 constexpr int64_t assumedRounds = 64;
 
-/// A driver reserves this for every thread that the GPU can hold.
-constexpr int64_t maxPrivateBytesOnGpu = 64 << 10;
-
 void attachAssumptions(func::FuncOp kernel, ArrayRef<Assumption> parameters) {
-  OpBuilder b(kernel);
-  for (auto [i, parameter] : llvm::enumerate(parameters)) {
-    auto set = [&](StringRef name, int64_t value) {
-      kernel.setArgAttr(i, name, b.getI64IntegerAttr(value));
-    };
-    if (parameter.value)
-      set(tile::valueAttrName, *parameter.value);
-    if (parameter.divisor > 1)
-      set(tile::divisorAttrName, parameter.divisor);
-    if (int32_t twin = std::max(parameter.sameAs, parameter.equals); twin >= 0)
-      set(tile::sameAsAttrName, twin);
-    if (parameter.aliasGroup >= 0)
-      set(tile::aliasGroupAttrName, parameter.aliasGroup);
-  }
+  auto ifSet = [](int32_t index) {
+    return index < 0 ? std::nullopt : std::optional<unsigned>(index);
+  };
+  for (auto [i, parameter] : llvm::enumerate(parameters))
+    kernel.setArgAttr(i, tile::assumeAttrName,
+                      tile::AssumeAttr::get(
+                          kernel.getContext(), parameter.value,
+                          parameter.divisor,
+                          ifSet(std::max(parameter.sameAs, parameter.equals)),
+                          ifSet(parameter.aliasGroup)));
 }
 
 void forbidFusion(func::FuncOp kernel) {
@@ -82,7 +71,7 @@ llvm::Error specialise(Session &session, ModuleOp module, func::FuncOp kernel,
   attachAssumptions(kernel, specialisation.parameters);
   return session.run(module, [](OpPassManager &passes) {
     passes.addPass(createSpecialise());
-    addCleanUp(passes); // Trim matches constant bounds.
+    addCleanUp(passes); // Masks are eliminated by their constant bounds.
   });
 }
 
@@ -105,8 +94,8 @@ llvm::Expected<TileFacts> prepare(Session &session, ModuleOp module,
   NORMC_CHECK(session.run(module, [&](OpPassManager &passes) {
     if (rows)
       addRowSplitting(passes, rows);
-    passes.addPass(createTrim());
-    passes.addPass(createCheapen());
+    passes.addPass(createEliminateMasks());
+    passes.addPass(createNarrowTypes());
     addCleanUp(passes); // Equal offsets must be one value, for the barriers.
     if (!rows)
       passes.addPass(createInsertBarriers());
@@ -116,25 +105,22 @@ llvm::Expected<TileFacts> prepare(Session &session, ModuleOp module,
   return facts;
 }
 
-/// In programs, or in turns. Zero if the cache is asked for no later row.
-int64_t findPrefetchDistance(const TargetInfo &info, const Schedule &schedule,
+/// In programs, or in iterations. Zero if the cache is asked for no later row.
+int64_t findPrefetchDistance(const TargetInfo &info,
+                             const LatencyHiding &hiding,
                              const TileFacts &facts) {
-  // Twice what is on its way from an H100's memory at any time. At four times
-  // this, rows leave the cache before they are used.
-  constexpr int64_t leadBytes = 4 << 20;
-  if (info.kind == TargetInfo::Host || !info.prefetches || facts.hasLoops ||
-      !facts.bytesRead)
+  if (info.kind == TargetInfo::Host || !info.prefetches || !facts.bytesRead)
     return 0;
-  if (!facts.isPersistent)
-    return schedule.stages > 1 ? ceilDiv(leadBytes, facts.bytesRead) : 0;
-  // The turn after the last that it has loaded.
-  return schedule.stages == 2 ? 0 : std::min<int64_t>(schedule.stages, 2);
+  return hiding.prefetchesRows
+             ? ceilDiv(info.profile.leadBytes, facts.bytesRead)
+             : hiding.prefetchIterations;
 }
 
-void addLowering(OpPassManager &passes, const TargetInfo &info,
-                 const Target &target, const Plan &plan,
-                 const TileFacts &facts) {
-  const Schedule &schedule = plan.schedule;
+/// Gives the kernel the shape that its schedule asks for, and its layouts.
+void addScheduling(OpPassManager &passes, const TargetInfo &info,
+                   const Target &target, const Schedule &schedule,
+                   const TileFacts &facts) {
+  LatencyHiding hiding = schedule.getLatencyHiding(facts.getForm());
   bool isPeeled = info.kind != TargetInfo::Host &&
                   peelsAt(facts, schedule.vectorWidth) &&
                   schedule.blockSize >= facts.length;
@@ -144,33 +130,37 @@ void addLowering(OpPassManager &passes, const TargetInfo &info,
     passes.addPass(createMarkOutputs());
   passes.addPass(createStream({schedule.blockSize, /*rank=*/1,
                                /*cpu=*/info.kind == TargetInfo::Host}));
-  // Loads that are a turn early go first anyway, so a prefetch comes next. Amid
-  // the arithmetic, its branch would cost registers that such a kernel lacks.
-  bool loadsEarly = facts.isPersistent && schedule.stages > 1;
-  if (int64_t distance = findPrefetchDistance(info, schedule, facts))
-    passes.addPass(createPrefetchRows({distance, /*first=*/loadsEarly}));
+  // Loads that are an iteration early go first anyway, so a prefetch comes
+  // next. Amid the arithmetic, its branch would cost registers that such a
+  // kernel lacks.
+  if (int64_t distance = findPrefetchDistance(info, hiding, facts))
+    passes.addPass(createPrefetchRows({distance, /*first=*/hiding.loadsAhead}));
   addCleanUp(passes); // The last one on tiles: it would undo what follows.
   if (info.kind != TargetInfo::Host) {
     passes.addPass(createBatchReductions());
-    // A few registers more can halve the large blocks on a multiprocessor.
+    // A few registers more can halve the large blocks on an SM.
     bool isLarge = schedule.threadsPerRow > info.lanes;
     // A peeled row's weight counts twice, as each vector is cut from two.
-    int64_t earlyBytes = earlyBytesPerThread * schedule.threadsPerRow -
+    int64_t earlyBytes = info.profile.earlyBytes * schedule.threadsPerRow -
                          (isLarge && isPeeled ? facts.bytesShared : 0);
-    passes.addPass(createKeepPacked({earlyBytes, /*pace=*/isLarge}));
+    passes.addPass(createKeepPacked({earlyBytes, /*pipeline=*/isLarge}));
   }
   bool isAlone =
       info.kind != TargetInfo::Host &&
       (schedule.rowsPerBlock == 1 || schedule.threadsPerRow == info.lanes);
-  passes.addPass(createPersist({schedule.stages > 1, isAlone}));
+  passes.addPass(createPersist({hiding.loadsAhead, isAlone}));
   passes.addPass(createAssignLayouts(
       {schedule.threadsPerRow, schedule.vectorWidth, target.masksLanes()}));
+}
+
+void addLowering(OpPassManager &passes, const TargetInfo &info,
+                 const Plan &plan, KernelForm form) {
+  const Schedule &schedule = plan.schedule;
+  LatencyHiding hiding = schedule.getLatencyHiding(form);
   passes.addPass(driver::createLowerToThreads(
       {info.name, schedule.threadsPerRow, schedule.rowsPerBlock,
-       schedule.countBlocksPerRow(), plan.startsEarly,
-       facts.hasLoops ? std::max<int64_t>(schedule.stages - 1, 0) : 0,
-       facts.isPersistent ? 0 : schedule.blocksPerMultiprocessor,
-       info.fencesShared}));
+       schedule.countBlocksPerRow(), plan.startsEarly, hiding.prefetchRounds,
+       hiding.minBlocksPerSm, info.fencesShared}));
   passes.addPass(createCSEPass());
   passes.addPass(driver::createConvertThreadsToLLVM());
   if (info.kind == TargetInfo::SimulatedGpu)
@@ -214,9 +204,7 @@ llvm::Expected<Artifact> compile(const TypedKernel &typed,
 
   TileFacts facts = NORMC_TRY(prepare(session, *module, kernel, scheduler));
   std::optional<TileFacts> usual;
-  if (llvm::any_of(kernel.getArguments(), [](Value argument) {
-        return getArgumentFact(argument, tile::weightAttrName).has_value();
-      }))
+  if (kernel->hasAttr(tile::backwardAttrName))
     usual = gatherTileFacts(kernel, Batch::Usual);
   Artifact artifact{{kernel.getName().str(), info.name,
                      specialisation.parameters,
@@ -233,26 +221,25 @@ llvm::Expected<Artifact> compile(const TypedKernel &typed,
       schedule.countBlocksPerRow();
   // The next kernel would start in the margin, and wait there.
   artifact.plan.startsEarly =
-      specialisation.startsEarly && info.startsEarly && !schedule.margin;
+      specialisation.usesPdl && info.hasPdl && !schedule.margin;
   if (stage == Stage::Tile) {
     artifact.code = print(*module, /*withLocations=*/false);
     return artifact;
   }
   NORMC_CHECK(session.run(*module, [&](OpPassManager &passes) {
-    addLowering(passes, info, target, artifact.plan, facts);
+    addScheduling(passes, info, target, schedule, facts);
   }));
-  artifact.plan.privateBytes =
-      (*module)
-          ->getAttrOfType<IntegerAttr>(tile::privateBytesAttrName)
-          .getInt();
-
+  artifact.plan.privateBytes = ThreadCode::countPrivateBytes(kernel);
+  NORMC_CHECK(session.run(*module, [&](OpPassManager &passes) {
+    addLowering(passes, info, artifact.plan, facts.getForm());
+  }));
   if (info.kind != TargetInfo::Host &&
-      artifact.plan.privateBytes > maxPrivateBytesOnGpu)
+      artifact.plan.privateBytes > info.profile.maxPrivateBytes)
     return refuse("the kernel carries or overwrites long tiles, and a "
                   "copy would take " +
                   Twine(artifact.plan.privateBytes) +
                   " bytes a thread, where a GPU allows " +
-                  Twine(maxPrivateBytesOnGpu) +
+                  Twine(info.profile.maxPrivateBytes) +
                   "; write to separate memory, or use shorter tiles");
 
   registerBuiltinDialectTranslation(session.context);
@@ -266,11 +253,11 @@ llvm::Expected<Artifact> compile(const TypedKernel &typed,
   retarget(*ir, *machine);
   optimise(*ir, *machine);
   artifact.plan.sharedBytes = addUpSharedBytes(*ir);
-  if (artifact.plan.sharedBytes > info.sharedBytes)
+  if (artifact.plan.sharedBytes > info.profile.sharedBytes)
     return refuse(
         "the kernel's reductions take " + Twine(artifact.plan.sharedBytes) +
         " bytes of shared memory, where " + info.name + " has " +
-        Twine(info.sharedBytes) + "; pin a schedule with fewer warps");
+        Twine(info.profile.sharedBytes) + "; pin a schedule with fewer warps");
 
   if (stage == Stage::LLVM)
     llvm::raw_string_ostream(artifact.code) << *ir;

@@ -1,10 +1,9 @@
 #include "compiler/Driver/Session.h"
 
-#include "compiler/Transforms/Rewriting.h"
-#include "dialects/Tile/Tile.h"
+#include "compiler/Tile/Transforms/Passes.h"
+#include "compiler/Tile/Transforms/Rewriting.h"
 #include "support/Interruption.h"
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Parser/Parser.h"
@@ -74,10 +73,7 @@ std::string Session::describeAt(Location loc, const Twine &message) const {
 }
 
 void addCleanUp(OpPassManager &passes) {
-  // These two would skip a rounding that the source asks for.
-  passes.addPass(createCanonicalizerPass(
-      GreedyRewriteConfig(), {"(anonymous namespace)::TruncFSIToFPToSIToFP",
-                              "(anonymous namespace)::TruncFUIToFPToUIToFP"}));
+  passes.addPass(createCanonicalize());
   passes.addPass(createCSEPass());
 }
 

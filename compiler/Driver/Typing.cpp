@@ -1,10 +1,10 @@
 // The first half of the compiler, which needs only the arguments' types.
 
-#include "compiler/Analysis/Roles.h"
 #include "compiler/Driver/Compiler.h"
 #include "compiler/Driver/Session.h"
 #include "compiler/Frontend/Frontend.h"
-#include "compiler/Transforms/Passes.h"
+#include "compiler/Tile/Analysis/Roles.h"
+#include "compiler/Tile/Transforms/Passes.h"
 
 #include "mlir/IR/Verifier.h"
 #include "mlir/Transforms/Passes.h"

@@ -3,7 +3,7 @@
 // In a reduction, each block sends its value to a slot in the shared memory of
 // every block, by an asynchronous store that an mbarrier there counts. That
 // needs no release fence, which would wait for the loads and stores in flight.
-// Rounds use two mbarriers and two sets of slots by turns. No block can be two
+// Rounds alternate between two mbarriers and sets of slots. No block can be two
 // rounds ahead of another, as it sends only once all its threads have read the
 // slots of the round before.
 
@@ -63,9 +63,7 @@ void GpuTarget::combineBlocks(Builder &b, const Position &position,
   Value next = arith::AddIOp::create(b, round, word(b, 1));
   LLVM::StoreOp::create(b, arith::OrIOp::create(b, next, word(b, 4)),
                         position.clusterRound);
-  emitIf(b,
-         arith::CmpIOp::create(b, arith::CmpIPredicate::eq, round, word(b, 0)),
-         [&] { emitClusterWait(b); });
+  emitIf(b, isEqual(b, round, word(b, 0)), [&] { emitClusterWait(b); });
   // Several warps have just met at the block's barrier.
   if (position.entry->blockThreads() == getInfo().lanes)
     emitWarpBarrier(b);

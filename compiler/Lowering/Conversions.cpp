@@ -92,8 +92,7 @@ Value widenFloat8(Builder &b, const Target &target, Value bytes, Type format) {
   Value size = arith::AndIOp::create(b, bits, half(0x7f));
   Value sign =
       arith::ShLIOp::create(b, arith::XOrIOp::create(b, bits, size), half(8));
-  Value isNaN =
-      arith::CmpIOp::create(b, arith::CmpIPredicate::eq, size, half(0x7f));
+  Value isNaN = isEqual(b, size, half(0x7f));
   size = arith::SelectOp::create(b, isNaN, half(0x7e00),
                                  arith::ShLIOp::create(b, size, half(7)));
   Value small = widen(arith::OrIOp::create(b, sign, size));

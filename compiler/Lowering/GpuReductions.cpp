@@ -149,13 +149,11 @@ Value GpuTarget::publish(Builder &b, const Position &position,
       type, arith::MulIOp::create(b, copy, index(b, warps)));
   Value lane =
       arith::RemUIOp::create(b, position.threadInBlock, index(b, warp));
-  emitIf(b,
-         arith::CmpIOp::create(b, arith::CmpIPredicate::eq, lane, index(b, 0)),
-         [&] {
-           Value own = arith::DivUIOp::create(b, position.threadInBlock,
-                                              index(b, warp));
-           LLVM::StoreOp::create(b, value, advance(b, partials, type, own));
-         });
+  emitIf(b, isEqual(b, lane, index(b, 0)), [&] {
+    Value own =
+        arith::DivUIOp::create(b, position.threadInBlock, index(b, warp));
+    LLVM::StoreOp::create(b, value, advance(b, partials, type, own));
+  });
   return partials;
 }
 

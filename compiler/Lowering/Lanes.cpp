@@ -116,16 +116,6 @@ Value createVariable(Builder &b, const Target &target, Type type) {
   return slot;
 }
 
-Value isBelow(Builder &b, Value lhs, Value rhs) {
-  return arith::CmpIOp::create(b, arith::CmpIPredicate::slt, lhs, rhs);
-}
-
-Value both(Builder &b, Value lhs, Value rhs) {
-  if (!lhs || !rhs)
-    return lhs ? lhs : rhs;
-  return arith::AndIOp::create(b, lhs, rhs);
-}
-
 void emitIf(Builder &b, Value condition, function_ref<void()> body) {
   OpBuilder::InsertionGuard guard(b);
   if (condition)
@@ -151,8 +141,8 @@ Value branchOnMask(Builder &b, Value mask, function_ref<Value()> whole,
     return whole();
   if (int64_t lanes = laneCount(mask); lanes > 1) {
     Value bits = reinterpret(b, mask, b.getIntegerType(lanes));
-    mask = arith::CmpIOp::create(
-        b, arith::CmpIPredicate::eq, bits,
+    mask = isEqual(
+        b, bits,
         constant(b, bits.getType(),
                  b.getIntegerAttr(bits.getType(), APInt::getAllOnes(lanes))));
   }

@@ -18,10 +18,6 @@ int64_t laneCount(mlir::Value value);
 mlir::Value constant(Builder &b, mlir::Type type, mlir::Attribute scalar);
 mlir::Value integer(Builder &b, mlir::Type type, int64_t value);
 mlir::Value real(Builder &b, mlir::Type type, double value);
-inline mlir::Value index(Builder &b, int64_t value) {
-  return integer(b, b.getI64Type(), value);
-}
-
 inline mlir::Value word(Builder &b, int64_t value) {
   return integer(b, b.getI32Type(), value);
 }
@@ -46,10 +42,6 @@ mlir::Value advance(Builder &b, mlir::Value pointer, mlir::Type element,
                     mlir::Value offset);
 /// A variable of the function, which starts as zero.
 mlir::Value createVariable(Builder &b, const Target &target, mlir::Type type);
-/// `lhs < rhs`, as signed integers.
-mlir::Value isBelow(Builder &b, mlir::Value lhs, mlir::Value rhs);
-/// Either may be null, which means true.
-mlir::Value both(Builder &b, mlir::Value lhs, mlir::Value rhs);
 /// Runs `body` under a branch, or plainly if `condition` is null.
 void emitIf(Builder &b, mlir::Value condition, llvm::function_ref<void()> body);
 /// Runs `whole` if `mask` is true throughout, else `partial`. Either may give

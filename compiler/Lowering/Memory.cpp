@@ -1,8 +1,8 @@
 // Loads and stores.
 
-#include "compiler/Analysis/Runs.h"
 #include "compiler/Lowering/Numerics.h"
 #include "compiler/Lowering/ThreadCode.h"
+#include "compiler/Tile/Analysis/AxisInfo.h"
 
 using namespace mlir;
 
@@ -56,9 +56,7 @@ ThreadCode::Piece ThreadCode::locate(const Access &access, int64_t reg,
       both(b, piece.mask, inside(shape, reg, first, perLane ? lanes : 1));
   if (access.isStore && !tile::isTile(access.value) &&
       position.entry->threadsPerRow > 1)
-    piece.mask = both(b, piece.mask,
-                      arith::CmpIOp::create(b, arith::CmpIPredicate::eq,
-                                            position.thread, index(b, 0)));
+    piece.mask = both(b, piece.mask, isEqual(b, position.thread, index(b, 0)));
   return piece;
 }
 
@@ -66,28 +64,28 @@ static Value isAligned(Builder &b, Value address, int64_t bytes) {
   Value excess = arith::AndIOp::create(
       b, LLVM::PtrToIntOp::create(b, b.getI64Type(), address),
       index(b, bytes - 1));
-  return arith::CmpIOp::create(b, arith::CmpIPredicate::eq, excess,
-                               index(b, 0));
+  return isEqual(b, excess, index(b, 0));
 }
 
 /// Written through the cache, an output is first read from memory. That is
 /// wasted if it will be gone before anything can use it.
 Value ThreadCode::bypassesCache(Value base) {
-  if (!position.exceedsCache || !getArgumentFact(base, tile::outputAttrName))
+  if (!position.exceedsCache ||
+      !tile::getArgumentAttr(base, tile::outputAttrName))
     return {};
   return both(b, position.exceedsCache,
               isAligned(b, registers.at(base)[0], hostLineBytes));
 }
 
-/// A paced load is a vector ahead of its use, unless an operand is not there
-/// yet. Its stretch may compute `other` again, or load the mask.
+/// A pipelined load is a vector ahead of its use, unless an operand is not
+/// there yet. Its stretch may compute `other` again, or load the mask.
 static bool canLead(tile::LoadOp load) {
   Value fill = load.getOther(), mask = load.getMask();
   if (fill &&
       !isa_and_present<tile::SplatOp, arith::ConstantOp>(fill.getDefiningOp()))
     return false;
   auto flags = mask ? mask.getDefiningOp<tile::LoadOp>() : nullptr;
-  return !flags || !flags->hasAttr(tile::pacedAttrName) || canLead(flags);
+  return !flags || !flags.getPipelined() || canLead(flags);
 }
 
 ThreadCode::Registers ThreadCode::load(const Access &access, tile::LoadOp op) {
@@ -97,8 +95,8 @@ ThreadCode::Registers ThreadCode::load(const Access &access, tile::LoadOp op) {
   int64_t lead = canLead(op) ? 1 : 0;
   Registers results;
   for (int64_t reg = 0; reg < shape.count; ++reg) {
-    order.turnTo(std::max<int64_t>(reg - lead, 0));
-    bool isShifted = op->hasAttr(tile::shiftedAttrName) && !shape.isEdge(reg);
+    order.switchTo(std::max<int64_t>(reg - lead, 0));
+    bool isShifted = op.getShifted() && !shape.isEdge(reg);
     int64_t lanes =
         isShifted ? shape.lanes : std::min(vector, shape.lanesOf(reg));
     Type type = laneType(memoryElement(op.getType()), lanes);
@@ -146,7 +144,7 @@ void ThreadCode::store(const Access &access, tile::StoreOp op) {
     return storeRegisters(access, op, /*pastCache=*/false);
   // An output's runs are consecutive, so one test serves each.
   for (int64_t reg = 0; reg < shape.count;
-       reg += RunAnalysis::maxWidth / shape.lanes)
+       reg += AxisInfo::longestRun / shape.lanes)
     bypasses =
         both(b, bypasses,
              isAligned(b, locate(access, reg, 0, shape.lanes).address, bytes));
@@ -164,7 +162,7 @@ void ThreadCode::storeRegisters(const Access &access, tile::StoreOp op,
   constexpr int64_t maxTransposedBytes = 16 << 10;
   Shape shape = shapeOf(access.value.getType());
   for (int64_t reg = 0; reg < shape.count; ++reg) {
-    order.turnTo(reg);
+    order.switchTo(reg);
     int64_t lanes =
         std::min(static_cast<int64_t>(op.getVector()), shape.lanesOf(reg));
     if (shape.edges && lanes < shape.lanesOf(reg) &&
@@ -176,8 +174,7 @@ void ThreadCode::storeRegisters(const Access &access, tile::StoreOp op,
       continue;
     }
     Value stored = toMemory(b, registers.at(access.value)[reg]);
-    auto group = op->getAttrOfType<IntegerAttr>(tile::groupAttrName);
-    int64_t step = group ? std::max(lanes, group.getInt()) : lanes;
+    int64_t step = std::max(lanes, static_cast<int64_t>(op.getGroup()));
     for (int64_t first = 0; first < shape.lanesOf(reg); first += step) {
       Piece piece = locate(access, reg, first, lanes);
       Value part = slice(b, stored, first, lanes);

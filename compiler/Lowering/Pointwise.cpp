@@ -115,7 +115,7 @@ ThreadCode::Registers ThreadCode::fuseProduct(Operation &op) {
   for (auto [x, y, z] :
        llvm::zip(registers.at(product.getLhs()), registers.at(product.getRhs()),
                  registers.at(op.getOperand(1 - side)))) {
-    order.turnTo(std::ssize(results));
+    order.switchTo(std::ssize(results));
     std::array<Value, 2> terms{z, x};
     if (isa<arith::SubFOp>(op))
       terms[side] = arith::NegFOp::create(b, terms[side]);
@@ -136,7 +136,7 @@ ThreadCode::Registers ThreadCode::fuseRounding(Operation &op) {
   Registers results;
   for (Value reg : registers.at(rounding.getOperand())) {
     if (tile::isTile(rounding))
-      order.turnTo(std::ssize(results));
+      order.switchTo(std::ssize(results));
     Value whole = target.roundToInteger(b, reg);
     if (!whole)
       return {};
@@ -234,9 +234,9 @@ Value ThreadCode::lowerMath(Operation &op, ValueRange operands) {
 
 /// A GPU's assembler optimises again, and sees through any copy. So the bits
 /// get a zero added that only the launcher knows to be one: the top half of the
-/// grid's last extent, shifted differently for each pin, and changing with each
-/// round of a loop.
-ThreadCode::Registers ThreadCode::pin(tile::PinOp op) {
+/// grid's last extent, shifted differently for each barrier, and changing with
+/// each round of a loop.
+ThreadCode::Registers ThreadCode::hideFromOptimiser(tile::OptBarrierOp op) {
   Registers tile = registers.at(op.getTile());
   Type element = getElementTypeOrSelf(tile[0]);
   // Less than a word takes a whole register anyway.
@@ -244,13 +244,13 @@ ThreadCode::Registers ThreadCode::pin(tile::PinOp op) {
       laneCount(tile[0]) * element.getIntOrFloatBitWidth() < 32)
     return tile;
   Value zero = arith::ShRUIOp::create(b, position.programCount[2],
-                                      index(b, 32 + pinCount++ % 32));
+                                      index(b, 32 + optBarrierCount++ % 32));
   if (auto loop = op->getParentOfType<scf::ForOp>())
     zero =
         arith::AndIOp::create(b, zero, registers.at(loop.getInductionVar())[0]);
   zero = arith::TruncIOp::create(b, b.getI32Type(), zero);
   for (int64_t i = 0; !shapeOf(op.getType()).isEdge(i); ++i) {
-    order.turnTo(i);
+    order.switchTo(i);
     Value &reg = tile[i];
     Value words = reinterpret(b, reg, b.getI32Type());
     reg = reinterpret(

@@ -1,9 +1,8 @@
 // Requests to the cache for what a program will load later.
 
-#include "compiler/Analysis/Origins.h"
-#include "compiler/Analysis/Peeling.h"
 #include "compiler/Lowering/Numerics.h"
 #include "compiler/Lowering/ThreadCode.h"
+#include "compiler/Tile/Analysis/Origins.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -14,7 +13,7 @@ namespace normc {
 /// Guesses that the address will go on moving as it has since the last round. A
 /// wrong guess is harmless, so this needs no proof that nothing overwrites it.
 void ThreadCode::prefetch(const Access &access, int64_t lanes) {
-  int64_t rounds = position.entry->lookAhead;
+  int64_t rounds = position.entry->prefetchRounds;
   auto loop = dyn_cast<scf::ForOp>(access.op->getParentOp());
   Shape shape = shapeOf(access.value.getType());
   if (!rounds || !target.getInfo().prefetches || !loop ||
@@ -49,8 +48,7 @@ void ThreadCode::prefetch(const Access &access, int64_t lanes) {
 }
 
 void ThreadCode::prefetch(tile::PrefetchOp op) {
-  // What a GPU's cache fetches from memory for one request.
-  constexpr int64_t step = 64;
+  int64_t step = target.getInfo().profile.cacheRequestBytes;
   if (!target.getInfo().prefetches)
     return;
   Value isCached;
@@ -79,11 +77,10 @@ void ThreadCode::prefetch(tile::PrefetchOp op) {
   });
 }
 
-/// For a kernel that has started early. The kernel ahead may yet write what it
+/// For programmatic dependent launch. The kernel ahead may yet write what it
 /// loads, but cannot leave a stale copy in the cache.
 void ThreadCode::prefetchFirstLoads(Block &kernel) {
-  // Later blocks start when there is nothing left to wait for.
-  constexpr int64_t earlyBlocks = 512;
+  int64_t earlyBlocks = target.getInfo().profile.earlyBlocks;
   constexpr int64_t leastBytes = 8;
   if (!target.getInfo().prefetches)
     return;
@@ -111,10 +108,10 @@ void ThreadCode::prefetchFirstLoads(Block &kernel) {
       if (!access || access->isStore)
         continue;
       Shape shape = shapeOf(access->value.getType());
-      auto lanes = static_cast<int64_t>(cast<tile::LoadOp>(op).getVector());
+      auto read = cast<tile::LoadOp>(op);
+      auto lanes = static_cast<int64_t>(read.getVector());
       // The lanes of a gather could all ask for one line.
-      if ((op.hasAttr(tile::shiftedAttrName) ? shape.lanes : lanes) *
-              access->elementBytes() <
+      if ((read.getShifted() ? shape.lanes : lanes) * access->elementBytes() <
           leastBytes)
         continue;
       // Requests for one line queue up, so only one block asks for a weight.

@@ -22,17 +22,21 @@ static int64_t countOwnElements(tile::PrivateOp room) {
   return most;
 }
 
-int64_t ThreadCode::bytesFor(tile::PrivateOp room) {
+int64_t ThreadCode::countPrivateBytes(Operation *root) {
   constexpr int64_t alignment = 64;
-  int64_t bytes = countOwnElements(room) *
-                  static_cast<int64_t>(room.getRows()) *
-                  tile::elementBytes(room.getType().getElementType());
-  return roundUp(bytes, alignment);
+  int64_t bytes = 0;
+  root->walk([&](tile::PrivateOp room) {
+    bytes +=
+        roundUp(countOwnElements(room) * static_cast<int64_t>(room.getRows()) *
+                    tile::elementBytes(room.getType().getElementType()),
+                alignment);
+  });
+  return bytes;
 }
 
 Value ThreadCode::allocate(tile::PrivateOp op) {
   int64_t offset = privateBytesUsed;
-  privateBytesUsed += bytesFor(op);
+  privateBytesUsed += countPrivateBytes(op);
   return advance(b, position.privateMemory, b.getI8Type(), index(b, offset));
 }
 

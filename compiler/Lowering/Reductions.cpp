@@ -27,7 +27,7 @@ void ThreadCode::finishCarriedValues(Block &block) {
 
 Value ThreadCode::addRegister(tile::ReduceOp op, Value total, int64_t reg) {
   Shape shape = shapeOf(op.getTile().getType());
-  order.turnTo(reg);
+  order.switchTo(reg);
   Value part = registers.at(op.getTile())[reg];
   int64_t tested = shape.length % shape.lanes ? shape.lanes : 1;
   if (Value keep = inside(shape, reg, 0, tested)) {
@@ -72,8 +72,9 @@ void ThreadCode::reduce(tile::ReduceOp first) {
   order.close();
   finishCarriedValues(*first->getBlock());
   target.combineThreads(b, position, partials);
-  // Or the assembler would put the sums across rows off until the turn's end.
-  if (isTurnOnGpu(*first->getBlock()))
+  // Or the assembler would put the sums across rows off until the iteration
+  // ends.
+  if (isPersistentLoopOnGpu(*first->getBlock()))
     target.emitSchedulingFence(b);
   for (auto [result, partial] : llvm::zip(results, partials))
     registers[result] = {partial.value};

@@ -22,7 +22,7 @@ public:
   void open() { moveTo(0); }
   /// What comes next follows the code for this register. With no stretch open,
   /// it does nothing.
-  void turnTo(int64_t reg) {
+  void switchTo(int64_t reg) {
     if (isOpen())
       moveTo(reg + 1);
   }

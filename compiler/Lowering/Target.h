@@ -5,9 +5,8 @@
 
 #include "compiler/Error.h"
 #include "compiler/Targets/TargetInfo.h"
+#include "compiler/Tile/Transforms/Rewriting.h"
 #include "dialects/Tile/Tile.h"
-
-#include "mlir/IR/ImplicitLocOpBuilder.h"
 
 namespace llvm {
 class Module;
@@ -15,8 +14,6 @@ class TargetMachine;
 } // namespace llvm
 
 namespace normc {
-
-using Builder = mlir::ImplicitLocOpBuilder;
 
 /// The kernel as a target must wrap it.
 struct Entry {
@@ -31,11 +28,12 @@ struct Entry {
   /// The rows of a block make up one program, as after tile-split-rows.
   bool isSplit = false;
   /// A load in a loop asks the cache for what it will need so many rounds on.
-  int64_t lookAhead = 0;
-  /// Registers are rationed so that this many blocks fit a multiprocessor.
-  int64_t leastBlocks = 0;
-  /// It may start before the kernel ahead of it in the stream has ended.
-  bool startsEarly = false;
+  int64_t prefetchRounds = 0;
+  /// Registers are rationed so that this many blocks fit an SM.
+  int64_t minBlocksPerSm = 0;
+  /// Under programmatic dependent launch, it may start before the kernel ahead
+  /// has ended.
+  bool usesPdl = false;
   /// As in TargetInfo, for the driver that will load it.
   bool fencesShared = false;
 
@@ -49,9 +47,9 @@ struct Position {
   llvm::SmallVector<mlir::Value> arguments;
   std::array<mlir::Value, 3> programId;
   std::array<mlir::Value, 3> programCount;
-  /// On a CPU, the ids on axis 0 of all the programs that the thread runs in
-  /// step, if there are several.
-  llvm::SmallVector<mlir::Value> programsInStep;
+  /// On a CPU, the ids on axis 0 of the programs that are unrolled and jammed,
+  /// if there are several.
+  llvm::SmallVector<mlir::Value> jammedPrograms;
   /// Within its row.
   mlir::Value thread;
   /// Of its row within the block.
@@ -137,8 +135,8 @@ public:
   }
   virtual void emitBarrier(Builder &b, const Position &position) const = 0;
   /// Waits until the kernels ahead in the stream have ended. Called only if the
-  /// target's kernels can start early.
-  virtual void emitAwait(Builder &) const {}
+  /// target has PDL.
+  virtual void emitGridDependencyWait(Builder &) const {}
   /// Asks the machine's scheduler to move no instruction across this point.
   virtual void emitSchedulingFence(Builder &) const {}
   /// Asks for an address, which need not be valid, to be brought into the

@@ -3,7 +3,6 @@
 #include "compiler/Lowering/ThreadCode.h"
 
 #include "compiler/Lowering/Numerics.h"
-#include "compiler/Transforms/Rewriting.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -55,14 +54,14 @@ static Operation *findLastEarlyLoad(Block &block, bool alsoInLoops) {
   return nullptr;
 }
 
-bool ThreadCode::isTurnOnGpu(Block &block) const {
-  return block.getParentOp()->hasAttr(tile::turnsAttrName) &&
+bool ThreadCode::isPersistentLoopOnGpu(Block &block) const {
+  return block.getParentOp()->hasAttr(tile::gridStrideAttrName) &&
          target.getInfo().kind != TargetInfo::Host;
 }
 
 /// Whether the code for one register needs none of a later one's.
 static bool worksByRegister(Operation &op) {
-  return isa<tile::StoreOp, tile::PinOp>(op) ||
+  return isa<tile::StoreOp, tile::OptBarrierOp>(op) ||
          (isMemoryEffectFree(&op) && !op.getNumRegions() &&
           !isa<tile::BlockReduceOp>(op) && !tile::groupSizeOf(&op));
 }
@@ -71,10 +70,12 @@ FailureOr<ThreadCode::Registers> ThreadCode::lowerBlock(Block &block,
                                                         ValueRange arguments) {
   define(block.getArguments(), arguments);
   Operation *lastEarlyLoad =
-      findLastEarlyLoad(block, position.entry->lookAhead > 0);
+      findLastEarlyLoad(block, position.entry->prefetchRounds > 0);
   for (Operation &op : block.without_terminator()) {
-    if (op.hasAttr(tile::pacedAttrName) ||
-        (worksByRegister(op) && (order.isOpen() || isTurnOnGpu(block))))
+    auto read = dyn_cast<tile::LoadOp>(op);
+    if ((read && read.getPipelined()) ||
+        (worksByRegister(op) &&
+         (order.isOpen() || isPersistentLoopOnGpu(block))))
       order.open();
     else
       order.close();
@@ -148,8 +149,8 @@ FailureOr<ThreadCode::Registers> ThreadCode::lowerValue(Operation &op) {
     return repeated(allocate(room));
   if (auto kept = dyn_cast<tile::UnstashOp>(op))
     return unstash(kept);
-  if (auto pinned = dyn_cast<tile::PinOp>(op))
-    return pin(pinned);
+  if (auto barrier = dyn_cast<tile::OptBarrierOp>(op))
+    return hideFromOptimiser(barrier);
   if (Registers fused = fuseProduct(op); !fused.empty())
     return fused;
   if (Registers fused = fuseRounding(op); !fused.empty())
@@ -168,7 +169,7 @@ FailureOr<ThreadCode::Registers> ThreadCode::lowerValue(Operation &op) {
   Registers results;
   for (int64_t reg = 0; reg < shape.count; ++reg) {
     if (tile::isTile(op.getResult(0)))
-      order.turnTo(reg);
+      order.switchTo(reg);
     Registers operands;
     for (Value operand : op.getOperands())
       operands.push_back(
@@ -215,9 +216,9 @@ LogicalResult ThreadCode::lowerKernel(Builder &b, const Target &target,
   // Constants may precede the op.
   for (auto peel : block.getOps<tile::PeelOp>())
     code.peeled.hasWidth = static_cast<bool>(peel.getWidth());
-  if (position.entry->startsEarly) {
+  if (position.entry->usesPdl) {
     ThreadCode(code).prefetchFirstLoads(block);
-    target.emitAwait(b);
+    target.emitGridDependencyWait(b);
   }
   return code.lowerBlock(block, position.arguments);
 }
@@ -259,20 +260,16 @@ LogicalResult lowerToThreads(func::FuncOp kernel, const Target &target,
   for (Type type : kernel.getArgumentTypes())
     entry.parameterTypes.push_back(isa<tile::PointerType>(type) ? pointer
                                                                 : type);
-  kernel.walk([&](tile::PrivateOp room) {
-    entry.privateBytes += ThreadCode::bytesFor(room);
-  });
-  kernel->getParentOp()->setAttr(tile::privateBytesAttrName,
-                                 b.getI64IntegerAttr(entry.privateBytes));
+  entry.privateBytes = ThreadCode::countPrivateBytes(kernel);
 
   LogicalResult result = success();
   target.emitEntry(b, entry, [&](const Position &position) {
     if (failed(result))
       return;
-    if (position.programsInStep.empty())
+    if (position.jammedPrograms.empty())
       result = ThreadCode::lowerKernel(b, target, position, kernel.front());
     else
-      result = ThreadCode::lowerInStep(b, target, position, kernel.front());
+      result = ThreadCode::lowerJammed(b, target, position, kernel.front());
   });
   kernel.erase();
   return result;

@@ -5,9 +5,9 @@
 #ifndef NORMC_COMPILER_LOWERING_THREADCODE_H
 #define NORMC_COMPILER_LOWERING_THREADCODE_H
 
-#include "compiler/Analysis/Access.h"
 #include "compiler/Lowering/Lanes.h"
 #include "compiler/Lowering/RegisterOrder.h"
+#include "compiler/Tile/Analysis/Access.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -34,8 +34,8 @@ public:
   static mlir::LogicalResult lowerKernel(Builder &b, const Target &target,
                                          const Position &position,
                                          mlir::Block &block);
-  /// Lowers a kernel for each of Position::programsInStep, op by op.
-  static mlir::LogicalResult lowerInStep(Builder &b, const Target &target,
+  /// Lowers a kernel for each of Position::jammedPrograms, op by op.
+  static mlir::LogicalResult lowerJammed(Builder &b, const Target &target,
                                          const Position &position,
                                          mlir::Block &block);
 
@@ -57,8 +57,8 @@ public:
     int64_t lanesOf(int64_t reg) const { return isEdge(reg) ? 1 : lanes; }
   };
 
-  /// What one thread needs for its part of the room.
-  static int64_t bytesFor(tile::PrivateOp room);
+  /// What one thread needs for the rooms in `root`, which may itself be one.
+  static int64_t countPrivateBytes(mlir::Operation *root);
 
 private:
   // Layouts.cpp
@@ -81,7 +81,7 @@ private:
   Registers flatten(mlir::ValueRange values);
   llvm::SmallVector<mlir::Type> flattenTypes(mlir::TypeRange types);
   /// There the sums across rows leave few registers.
-  bool isTurnOnGpu(mlir::Block &block) const;
+  bool isPersistentLoopOnGpu(mlir::Block &block) const;
 
   // Reductions.cpp
   void finishCarriedValues(mlir::Block &block);
@@ -102,7 +102,7 @@ private:
   /// Empty unless `op` makes narrow integers of rounded floats, and the target
   /// can do both at once.
   Registers fuseRounding(mlir::Operation &op);
-  Registers pin(tile::PinOp op);
+  Registers hideFromOptimiser(tile::OptBarrierOp op);
 
   // Memory.cpp
   /// Where some lanes of a register go in memory, and which of them do.
@@ -165,7 +165,7 @@ private:
   Peeled peeled;
   RegisterOrder order{b};
   int64_t privateBytesUsed = 0;
-  int64_t pinCount = 0;
+  int64_t optBarrierCount = 0;
 };
 
 } // namespace normc

@@ -10,15 +10,20 @@ namespace normc {
 std::unique_ptr<Target> createHostTarget();
 /// `level` is 3 for x86-64-v3.
 std::unique_ptr<Target> createPortableHostTarget(int level);
-/// `capability` is 90 for sm_90.
-std::unique_ptr<Target> createNVVMTarget(int capability);
 
-/// The figures are those of TargetInfo.
+struct NvidiaArchitecture {
+  /// 90 for sm_90.
+  int capability;
+  DeviceProfile profile = h100Profile;
+};
+
+std::unique_ptr<Target>
+createNVVMTarget(const NvidiaArchitecture &architecture);
+
 struct AmdArchitecture {
   llvm::StringLiteral name;
   int64_t lanes;
-  int64_t registers;
-  int64_t sharedBytes;
+  DeviceProfile profile;
   /// As opposed to RDNA. Its target IDs have the features sramecc and xnack.
   bool isCdna = false;
   bool roundsToBFloat16 = false;

@@ -3,7 +3,8 @@
 #ifndef NORMC_COMPILER_TARGETS_TARGETINFO_H
 #define NORMC_COMPILER_TARGETS_TARGETINFO_H
 
-#include <cstdint>
+#include "compiler/Targets/DeviceProfile.h"
+
 #include <string>
 
 namespace normc {
@@ -25,19 +26,14 @@ struct TargetInfo {
 
   // Of a GPU.
 
-  /// In a multiprocessor, counting each lane's 32 bits as one.
-  int64_t registers = 64 << 10;
-  /// The most that a block may have.
-  int64_t sharedBytes = 48 << 10;
+  DeviceProfile profile;
   /// The most threads along the grid's first axis.
   int64_t gridThreads = INT64_MAX;
   /// The most blocks that can share a row.
   int64_t clusterBlocks = 1;
-  /// Whether its cache has room for some megabytes of rows that are not needed
-  /// yet. A slice of a GPU may not.
-  bool hasLargeCache = false;
-  /// Whether a kernel can start while the one ahead of it is still running.
-  bool startsEarly = false;
+  /// Programmatic dependent launch: a kernel can start while the one ahead
+  /// runs.
+  bool hasPdl = false;
   /// Whether a fence for a cluster can cover shared memory alone. On sm_90 that
   /// depends on the driver, so code for an unknown one does without.
   bool fencesShared = false;

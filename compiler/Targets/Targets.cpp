@@ -13,16 +13,18 @@ namespace normc {
 namespace {
 
 constexpr StringLiteral simulatorPrefix = "sim:";
-constexpr std::array nvidiaCapabilities{75,  80,  86,  87,  89, 90,
-                                        100, 103, 110, 120, 121};
+
+/// Only the H100 has been measured, and the others borrow its profile.
+constexpr std::array<NvidiaArchitecture, 11> nvidiaArchitectures{
+    {{75}, {80}, {86}, {87}, {89}, {90}, {100}, {103}, {110}, {120}, {121}}};
 
 constexpr std::array<AmdArchitecture, 5> amdArchitectures{{
-    {"gfx90a", 64, 128 << 10, 64 << 10, /*isCdna=*/true},
-    {"gfx942", 64, 128 << 10, 64 << 10, /*isCdna=*/true},
-    {"gfx950", 64, 128 << 10, 160 << 10, /*isCdna=*/true,
+    {"gfx90a", 64, cdnaProfile, /*isCdna=*/true},
+    {"gfx942", 64, cdnaProfile, /*isCdna=*/true},
+    {"gfx950", 64, cdna4Profile, /*isCdna=*/true,
      /*roundsToBFloat16=*/true},
-    {"gfx1100", 32, 192 << 10, 64 << 10},
-    {"gfx1201", 32, 192 << 10, 64 << 10},
+    {"gfx1100", 32, rdnaProfile},
+    {"gfx1201", 32, rdnaProfile},
 }};
 
 using Registry = std::map<std::string, std::unique_ptr<Target>, std::less<>>;
@@ -38,8 +40,8 @@ const Registry &getRegistry() {
     add(createHostTarget());
     for (int level : {2, 3, 4})
       add(createPortableHostTarget(level));
-    for (int capability : nvidiaCapabilities)
-      add(createNVVMTarget(capability));
+    for (const NvidiaArchitecture &nvidia : nvidiaArchitectures)
+      add(createNVVMTarget(nvidia));
     // Code for a feature that is left out runs with it on or off.
     for (const AmdArchitecture &amd : amdArchitectures)
       for (StringRef ecc : {"", ":sramecc+", ":sramecc-"})
@@ -68,8 +70,8 @@ Expected<const Target *> findTarget(StringRef name) {
       !(isSimulated && found->second->getInfo().kind == TargetInfo::Host))
     return found->second.get();
   std::string known = "cpu, x86-64-v2 to x86-64-v4";
-  for (int capability : nvidiaCapabilities)
-    known += ", sm_" + std::to_string(capability);
+  for (const NvidiaArchitecture &nvidia : nvidiaArchitectures)
+    known += ", sm_" + std::to_string(nvidia.capability);
   return makeError(
       ErrorKind::Argument,
       "unknown target '" + name + "'; normc compiles for " + known + ", " +
@@ -103,9 +105,9 @@ Expected<std::string> targetForGpu(StringRef architecture) {
   }
   StringRef digits = architecture;
   if (int own = 0; digits.consume_front("sm_") && !digits.getAsInteger(10, own))
-    for (int capability : reverse(nvidiaCapabilities))
-      if (capability <= own)
-        return "sm_" + std::to_string(capability);
+    for (const NvidiaArchitecture &nvidia : reverse(nvidiaArchitectures))
+      if (nvidia.capability <= own)
+        return "sm_" + std::to_string(nvidia.capability);
   return makeError(ErrorKind::Device, "this GPU is " + architecture +
                                           ", and normc needs sm_75 or newer");
 }

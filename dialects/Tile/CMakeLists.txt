@@ -5,4 +5,5 @@ normc_tablegen(normc-tile TileOps.td
   TileAttrs.h.inc=-gen-attrdef-decls TileAttrs.cpp.inc=-gen-attrdef-defs
   TileTypes.h.inc=-gen-typedef-decls TileTypes.cpp.inc=-gen-typedef-defs
   TileOps.h.inc=-gen-op-decls TileOps.cpp.inc=-gen-op-defs)
-normc_link_llvm(normc-tile MLIR MLIRIR MLIRArithDialect MLIRSideEffectInterfaces)
+normc_link_llvm(normc-tile MLIR MLIRIR MLIRArithDialect MLIRFunctionInterfaces
+                MLIRLoopLikeInterface MLIRSideEffectInterfaces)

@@ -13,10 +13,10 @@
 #include "mlir/Interfaces/InferTypeOpInterface.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
-#include "dialects/Tile/TileDialect.h.inc"
 #include "dialects/Tile/TileEnums.h.inc"
 #define GET_ATTRDEF_CLASSES
 #include "dialects/Tile/TileAttrs.h.inc"
+#include "dialects/Tile/TileDialect.h.inc"
 #define GET_TYPEDEF_CLASSES
 #include "dialects/Tile/TileTypes.h.inc"
 #define GET_OP_CLASSES
@@ -24,21 +24,27 @@
 
 namespace normc::tile {
 
-inline constexpr llvm::StringLiteral rowwiseAttrName = "tile.rowwise";
-inline constexpr llvm::StringLiteral perRowAttrName = "tile.per_row";
-inline constexpr llvm::StringLiteral weightAttrName = "tile.weight";
-inline constexpr llvm::StringLiteral splitAttrName = "tile.split";
-inline constexpr llvm::StringLiteral valueAttrName = "tile.value";
-inline constexpr llvm::StringLiteral divisorAttrName = "tile.divisor";
-inline constexpr llvm::StringLiteral sameAsAttrName = "tile.same_as";
-inline constexpr llvm::StringLiteral outputAttrName = "tile.output";
-inline constexpr llvm::StringLiteral aliasGroupAttrName = "tile.alias_group";
-inline constexpr llvm::StringLiteral groupAttrName = "tile.group";
-inline constexpr llvm::StringLiteral shiftedAttrName = "tile.shifted";
-inline constexpr llvm::StringLiteral pacedAttrName = "tile.paced";
-inline constexpr llvm::StringLiteral turnsAttrName = "tile.turns";
-inline constexpr llvm::StringLiteral privateBytesAttrName =
-    "tile.private_bytes";
+inline constexpr auto rowwiseAttrName =
+    TileDialect::RowwiseAttrHelper::getNameStr();
+inline constexpr auto backwardAttrName =
+    TileDialect::BackwardAttrHelper::getNameStr();
+inline constexpr auto splitAttrName =
+    TileDialect::SplitAttrHelper::getNameStr();
+inline constexpr auto gridStrideAttrName =
+    TileDialect::GridStrideAttrHelper::getNameStr();
+inline constexpr auto perRowAttrName =
+    TileDialect::PerRowAttrHelper::getNameStr();
+inline constexpr auto weightAttrName =
+    TileDialect::WeightAttrHelper::getNameStr();
+inline constexpr auto outputAttrName =
+    TileDialect::OutputAttrHelper::getNameStr();
+inline constexpr auto assumeAttrName =
+    TileDialect::AssumeAttrHelper::getNameStr();
+
+/// Null unless `value` is an argument of a function, and has the attribute.
+mlir::Attribute getArgumentAttr(mlir::Value value, llvm::StringRef name);
+/// Never null: of any value but such an argument, nothing is assumed.
+AssumeAttr getAssumptions(mlir::Value value);
 
 inline bool isTile(mlir::Value value) {
   return llvm::isa<mlir::RankedTensorType>(value.getType());

@@ -2,6 +2,8 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/DialectImplementation.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
+#include "mlir/Interfaces/LoopLikeInterface.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -16,7 +18,7 @@ using namespace mlir;
 namespace normc::tile {
 
 void TileDialect::initialize() {
-  addAttributes<LayoutAttr>();
+  addAttributes<AssumeAttr, LayoutAttr>();
   addTypes<PointerType>();
   addOperations<
 #define GET_OP_LIST
@@ -27,6 +29,84 @@ void TileDialect::initialize() {
 Operation *TileDialect::materializeConstant(OpBuilder &builder, Attribute value,
                                             Type type, Location loc) {
   return arith::ConstantOp::materialize(builder, value, type, loc);
+}
+
+static LogicalResult verifyFlag(Operation *op, NamedAttribute flag,
+                                bool isInPlace) {
+  if (!isInPlace)
+    return op->emitOpError("cannot have ") << flag.getName() << " there";
+  if (!isa<UnitAttr>(flag.getValue()))
+    return op->emitOpError("cannot give ") << flag.getName() << " a value";
+  return success();
+}
+
+LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
+                                                    NamedAttribute attribute) {
+  StringRef name = attribute.getName();
+  if (name == tile::gridStrideAttrName)
+    return verifyFlag(op, attribute, isa<LoopLikeOpInterface>(op));
+  return verifyFlag(op, attribute,
+                    isa<FunctionOpInterface>(op) &&
+                        (name == tile::rowwiseAttrName ||
+                         name == tile::backwardAttrName ||
+                         (name == tile::splitAttrName &&
+                          !op->hasAttr(tile::rowwiseAttrName))));
+}
+
+LogicalResult
+TileDialect::verifyRegionResultAttribute(Operation *op, unsigned, unsigned,
+                                         NamedAttribute attribute) {
+  return verifyFlag(op, attribute,
+                    attribute.getName() == tile::weightAttrName &&
+                        op->hasAttr(tile::backwardAttrName));
+}
+
+LogicalResult TileDialect::verifyRegionArgAttribute(Operation *op, unsigned,
+                                                    unsigned index,
+                                                    NamedAttribute attribute) {
+  StringRef name = attribute.getName();
+  Type type = cast<FunctionOpInterface>(op).getArgumentTypes()[index];
+  if (name != tile::assumeAttrName)
+    return verifyFlag(
+        op, attribute,
+        (name == tile::outputAttrName && isa<PointerType>(type)) ||
+            (name == tile::weightAttrName &&
+             op->hasAttr(tile::backwardAttrName)) ||
+            (name == tile::perRowAttrName &&
+             op->hasAttr(tile::rowwiseAttrName) && type.isIntOrFloat()));
+  auto assumed = dyn_cast<AssumeAttr>(attribute.getValue());
+  if (!assumed)
+    return op->emitOpError("needs a #tile.assume for ") << attribute.getName();
+  if (assumed.getValue() && !type.isInteger(64))
+    return op->emitOpError("may assume a value only of an i64");
+  if (assumed.getSameAs() >= index)
+    return op->emitOpError("needs an earlier argument for same_as");
+  if (assumed.getAliasGroup() && !isa<PointerType>(type))
+    return op->emitOpError("may assume an alias_group only of a pointer");
+  return success();
+}
+
+LogicalResult AssumeAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                                 std::optional<int64_t>, int64_t divisor,
+                                 std::optional<unsigned>,
+                                 std::optional<unsigned>) {
+  if (divisor < 1)
+    return emitError() << "a divisor must be positive";
+  return success();
+}
+
+Attribute getArgumentAttr(Value value, StringRef name) {
+  if (auto argument = dyn_cast<BlockArgument>(value))
+    if (auto function =
+            dyn_cast<FunctionOpInterface>(argument.getOwner()->getParentOp()))
+      return function.getArgAttr(argument.getArgNumber(), name);
+  return {};
+}
+
+AssumeAttr getAssumptions(Value value) {
+  Attribute assumed = getArgumentAttr(value, tile::assumeAttrName);
+  return assumed ? cast<AssumeAttr>(assumed)
+                 : AssumeAttr::get(value.getContext(), {}, 1, {}, {});
 }
 
 LogicalResult LayoutAttr::verify(function_ref<InFlightDiagnostic()> emitError,

@@ -25,29 +25,28 @@ def Tile_Dialect : Dialect {
     There are no tiles of pointers. An access names a scalar base and 64-bit
     offsets, so the operands that it may touch are known and no address wraps.
 
-    Arguments may carry what the runtime found to be true of them:
-
-    | attribute | meaning |
-    |---|---|
-    | `tile.value` | the integer has this value |
-    | `tile.divisor` | the integer, or the address, is a multiple of this |
-    | `tile.same_as` | it equals the argument with this index |
-    | `tile.alias_group` | it may overlap the pointers with the same number, and no others |
-
-    Passes leave these for the lowering:
+    The dialect verifies its attributes on upstream's ops, and refuses any other:
 
     | attribute | on | meaning |
     |---|---|---|
+    | `tile.rowwise` | a function | it is a row function |
+    | `tile.backward` | a function | it is a derived backward, whose sums have one order in any batch |
     | `tile.split` | a kernel | the rows of its 2-D tiles have been given threads of their own |
+    | `tile.grid_stride` | a loop | it is the loop of a persistent program |
+    | `tile.per_row` | a scalar argument of a row function | each row has its own |
     | `tile.weight` | an argument or a result of a backward | it is a weight, or a weight's gradient, to judge by its use |
     | `tile.output` | a pointer argument | it is only written, in whole cache lines |
-    | `tile.group` | a store | it is masked off but for the first of each so many elements |
-    | `tile.paced` | a load right after a reduction | it comes from a cache, so each vector is loaded shortly before its use |
-    | `tile.shifted` | a load of a peeled tile | its own row is aligned, as a weight is, so each vector is cut from two aligned ones |
-    | `tile.turns` | a loop | it runs over the turns of a persistent program |
-    | `tile.private_bytes` | the module | what a thread needs for its `tile.private` rooms |
+    | `tile.assume` | an argument | a `#tile.assume` |
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect"];
+  let discardableAttrs = (ins
+      "::mlir::UnitAttr":$rowwise, "::mlir::UnitAttr":$backward,
+      "::mlir::UnitAttr":$split, "::mlir::UnitAttr":$grid_stride,
+      "::mlir::UnitAttr":$per_row, "::mlir::UnitAttr":$weight,
+      "::mlir::UnitAttr":$output, "AssumeAttr":$assume);
+  let hasOperationAttrVerify = 1;
+  let hasRegionArgAttrVerify = 1;
+  let hasRegionResultAttrVerify = 1;
   let useDefaultAttributePrinterParser = 1;
   let useDefaultTypePrinterParser = 1;
   let hasConstantMaterializer = 1;
@@ -59,6 +58,22 @@ def Tile_PointerType : TypeDef<Tile_Dialect, "Pointer"> {
   let description = [{ An `i1` takes one byte in memory. }];
   let parameters = (ins "::mlir::Type":$elementType);
   let assemblyFormat = "`<` $elementType `>`";
+}
+
+def Tile_AssumeAttr : AttrDef<Tile_Dialect, "Assume"> {
+  let mnemonic = "assume";
+  let summary = "What the runtime found to be true of an argument";
+  let description = [{
+    An `i64` has this `value`. An integer or an address is a multiple of `divisor`.
+    The argument equals the earlier one whose index is `same_as`. A pointer may
+    overlap those with the same `alias_group`, and no others.
+  }];
+  let parameters = (ins OptionalParameter<"std::optional<int64_t>">:$value,
+                        DefaultValuedParameter<"int64_t", "1">:$divisor,
+                        OptionalParameter<"std::optional<unsigned>">:$same_as,
+                        OptionalParameter<"std::optional<unsigned>">:$alias_group);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
 }
 
 def Tile_LayoutAttr : AttrDef<Tile_Dialect, "Layout"> {

@@ -108,6 +108,20 @@ Value createPadding(OpBuilder &builder, Operation *op) {
 LogicalResult LoadOp::verify() {
   if (static_cast<bool>(getMask()) != static_cast<bool>(getOther()))
     return emitOpError("needs a mask and `other` together");
+  auto type = dyn_cast<RankedTensorType>(getType());
+  if (getPipelined() && !type)
+    return emitOpError("can be pipelined only for a tile");
+  auto layout =
+      dyn_cast_if_present<LayoutAttr>(type ? type.getEncoding() : Attribute());
+  if (getShifted() && !(layout && layout.getPeeled()))
+    return emitOpError("can be shifted only for a peeled tile");
+  return success();
+}
+
+LogicalResult StoreOp::verify() {
+  if (getGroup() > 1 && (getAccumulate() || !isTile(getValue())))
+    return emitOpError(
+        "can have groups only in a tile that is not accumulated");
   return success();
 }
 

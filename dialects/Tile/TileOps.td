@@ -15,6 +15,7 @@ def Tile_Value : AnyTypeOf<[Tile_Scalar, Tile_Tile]>;
 def Tile_Offsets : AnyTypeOf<[I64, TensorRankOf<[I64], [1, 2]>]>;
 def Tile_Mask : AnyTypeOf<[I1, TensorRankOf<[I1], [1, 2]>]>;
 def Tile_Count : ConfinedAttr<I64Attr, [IntPositive]>;
+def Tile_CountOrOne : DefaultValuedAttr<Tile_Count, "1">;
 def Tile_Axis : ConfinedAttr<I32Attr, [IntNonNegative, IntMaxValue<2>]>;
 
 class Tile_MaskMatches<string value> : OptionalTypesMatchWith<
@@ -57,8 +58,8 @@ def Tile_WidthOp : Tile_Op<"width", [Pure]> {
   let hasVerifier = 1;
 }
 
-def Tile_TurnOp : Tile_Op<"turn", [Pure]> {
-  let summary = "Which of its `count` turns a persistent program is taking";
+def Tile_IterationOp : Tile_Op<"iteration", [Pure]> {
+  let summary = "Which of the `count` iterations of its grid-stride loop a persistent program is in";
   let description = [{
     A kernel with this op runs its whole body `count` times. `tile-persist`
     makes that loop explicit, so that earlier passes see straight-line code.
@@ -77,10 +78,8 @@ def Tile_PeelOp : Tile_Op<"peel"> {
     is the same for any head. With `width`, the tiles end there if that is
     sooner, and the rest is padding.
   }];
-  let arguments = (ins I64:$head, Optional<I64>:$width,
-                       ConfinedAttr<I64Attr, [IntPositive]>:$length,
-                       ConfinedAttr<I64Attr, [IntPositive]>:$vector,
-                       ConfinedAttr<I64Attr, [IntPositive]>:$divisor);
+  let arguments = (ins I64:$head, Optional<I64>:$width, Tile_Count:$length,
+                       Tile_Count:$vector, Tile_Count:$divisor);
   let assemblyFormat = "$head (`upto` $width^)? attr-dict";
 }
 
@@ -204,8 +203,9 @@ def Tile_SigmoidOp : Tile_Op<"sigmoid",
   let assemblyFormat = "$operand attr-dict `:` type($operand)";
 }
 
-def Tile_PinOp : Tile_Op<"pin", [AllTypesMatch<["tile", "result"]>]> {
-  let summary = "An identity that optimisers cannot see through";
+def Tile_OptBarrierOp : Tile_Op<"opt_barrier",
+    [AllTypesMatch<["tile", "result"]>]> {
+  let summary = "An optimisation barrier: an identity that optimisers cannot see through";
   let description = [{
     What is computed from the result is not shared with what was computed from
     the operand, so the operand is what stays in registers between the two.
@@ -227,12 +227,16 @@ def Tile_LoadOp : Tile_Op<"load", [AttrSizedOperandSegments,
     Offsets count elements. Where the mask is false nothing is read, and the
     result is `other`. `vector` says that each aligned run of so many elements,
     or each vector of a peeled tile's body, may be read at once.
+
+    A `pipelined` load comes from a cache, so each vector is loaded shortly before
+    its use. A `shifted` one is of a peeled tile whose own row is aligned, as a
+    weight's is, so each vector is cut from two aligned ones.
   }];
   let arguments = (ins Arg<Tile_PointerType, "", [MemRead]>:$base,
                        Tile_Offsets:$offsets, Optional<Tile_Mask>:$mask,
                        Optional<Tile_Value>:$other,
-                       DefaultValuedAttr<ConfinedAttr<I64Attr, [IntPositive]>,
-                                         "1">:$vector);
+                       Tile_CountOrOne:$vector, UnitAttr:$pipelined,
+                       UnitAttr:$shifted);
   let results = (outs Tile_Value:$result);
   let assemblyFormat = [{
     $base `[` $offsets `]` (`if` $mask^)? (`else` $other^)? attr-dict
@@ -247,19 +251,20 @@ def Tile_StoreOp : Tile_Op<"store", [Tile_BaseMatches<"value">,
   let summary = "Writes `base[offsets]` where the mask is true";
   let description = [{
     Offsets and `vector` are as for `tile.load`. With `accumulate`, what is
-    written is the sum of the values over all the turns of all the programs of
-    the block, and the offsets and the mask must be the same in every turn.
-    `distinct` promises that no offset under the mask comes twice.
+    written is the sum of the values over all the iterations of all the programs
+    of the block, and the offsets and the mask must be the same in every iteration.
+    `distinct` promises that no offset under the mask comes twice, and `group` that
+    the mask is false but for the first of each so many elements.
   }];
   let arguments = (ins Tile_Value:$value,
                        Arg<Tile_PointerType, "", [MemWrite]>:$base,
                        Tile_Offsets:$offsets, Optional<Tile_Mask>:$mask,
-                       DefaultValuedAttr<ConfinedAttr<I64Attr, [IntPositive]>,
-                                         "1">:$vector,
-                       UnitAttr:$accumulate, UnitAttr:$distinct);
+                       Tile_CountOrOne:$vector, UnitAttr:$accumulate,
+                       UnitAttr:$distinct, Tile_CountOrOne:$group);
   let assemblyFormat = [{
     $value `,` $base `[` $offsets `]` (`if` $mask^)? attr-dict `:` type($value)
   }];
+  let hasVerifier = 1;
   let hasCanonicalizeMethod = 1;
 }
 
@@ -294,9 +299,7 @@ def Tile_BarrierOp : Tile_Op<"barrier"> {
 
 def Tile_PrefetchOp : Tile_Op<"prefetch"> {
   let summary = "Asks for `length` elements, which need not be valid, to be brought into the cache";
-  let arguments = (ins Tile_PointerType:$base, I64:$offset,
-                       DefaultValuedAttr<ConfinedAttr<I64Attr, [IntPositive]>,
-                                         "1">:$length);
+  let arguments = (ins Tile_PointerType:$base, I64:$offset, Tile_CountOrOne:$length);
   let assemblyFormat = "$base `[` $offset `]` attr-dict `:` qualified(type($base))";
 }
 
@@ -306,9 +309,7 @@ def Tile_PrivateOp : Tile_Op<"private"> {
     Only `tile.stash` and `tile.unstash` may use it, because each thread keeps
     its own elements.
   }];
-  let arguments = (ins ConfinedAttr<I64Attr, [IntPositive]>:$length,
-                       DefaultValuedAttr<ConfinedAttr<I64Attr, [IntPositive]>,
-                                         "1">:$rows);
+  let arguments = (ins Tile_Count:$length, Tile_CountOrOne:$rows);
   let results = (outs Res<Tile_PointerType, "", [MemAlloc]>:$result);
   let assemblyFormat = "$length attr-dict `:` qualified(type($result))";
   let hasVerifier = 1;

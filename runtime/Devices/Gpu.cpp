@@ -132,14 +132,15 @@ std::unique_ptr<LoadedKernel> Gpu::load(const Artifact &artifact) const {
                                   artifact.plan.entry.c_str()),
                "find the kernel");
   int fit = 0;
-  if (schedule.blocksPerMultiprocessor)
+  int64_t most =
+      schedule.getLatencyHiding(KernelForm::Persistent).maxBlocksPerSm;
+  if (most)
     driver.check(driver.getOccupancy(&fit, kernel->function,
                                      static_cast<int>(schedule.blockThreads()),
                                      0),
                  "count the blocks that fit");
   // HIP's estimate may be zero for a kernel that does run.
-  kernel->blocksEach =
-      std::min<int64_t>(std::max(fit, 1), schedule.blocksPerMultiprocessor);
+  kernel->blocksEach = std::min<int64_t>(std::max(fit, 1), most);
   // A margin that suits the GPU may be all that a green context has.
   int64_t usable = std::max<int64_t>(
       multiprocessors - withheldMultiprocessors - schedule.margin, 1);

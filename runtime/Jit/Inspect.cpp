@@ -93,9 +93,9 @@ std::string explain(const BoundCall &call) {
 
   text += "resources\n";
   line("row in registers",
-       llvm::Twine(schedule.blockSize / schedule.threadsPerRow *
-                   facts.bytesPerElement *
-                   (facts.isPersistent && schedule.stages > 1 ? 2 : 1)) +
+       llvm::Twine(
+           schedule.blockSize / schedule.threadsPerRow * facts.bytesPerElement *
+           (schedule.getLatencyHiding(facts.getForm()).loadsAhead ? 2 : 1)) +
            " bytes a thread");
   if (kind == TargetInfo::Gpu)
     line("registers", describeRegisters(artifact, target));
@@ -109,9 +109,9 @@ std::string explain(const BoundCall &call) {
                                            ? ", and again after a reduction"
                                            : ""));
   if (facts.bytesAccumulated)
-    line("summed",
-         llvm::Twine(facts.bytesAccumulated) +
-             ", written once a block, then added up by a finishing kernel");
+    line("summed", llvm::Twine(facts.bytesAccumulated) +
+                       ", written once a block, then added up by a "
+                       "second-stage reduction");
   line("written", llvm::Twine(facts.bytesWritten));
   line("shared by rows", llvm::Twine(facts.bytesShared) + ", read from cache");
   return text;

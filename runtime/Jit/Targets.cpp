@@ -20,8 +20,7 @@ TargetInfo targetFor(const Place &place) {
     target.processor = place.gpu->architecture;
     target.clusterBlocks =
         std::min(target.clusterBlocks, place.gpu->clusterBlocks);
-    constexpr int64_t largeCacheBytes = 24 << 20;
-    target.hasLargeCache &= place.gpu->cacheBytes >= largeCacheBytes;
+    target.profile.cacheBytes = place.gpu->cacheBytes;
     target.fencesShared = place.gpu->fencesShared;
     return target;
   }

@@ -17,7 +17,7 @@ std::string nameVariant(const TypedKernel &kernel,
   key.addText(target.name);
   key.addText(target.processor);
   key.add(target.clusterBlocks);
-  key.add(target.hasLargeCache);
+  key.add(target.profile.hasLargeCache());
   key.add(target.fencesShared);
   key.add(wantsEarlyStarts());
   // Only simulated code holds source locations, for its faults.

@@ -4,8 +4,8 @@
 #define NORMC_RUNTIME_JIT_VARIANTS_H
 
 #include "compiler/Driver/Compiler.h"
-#include "runtime/Jit/Scheduler.h"
 #include "runtime/Launch/Kernel.h"
+#include "runtime/Schedule/Scheduler.h"
 
 namespace normc {
 

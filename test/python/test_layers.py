@@ -12,7 +12,9 @@ from tools.devtools.layers import find_faults
     [
         ("runtime/Jit/A.cpp", '"compiler/Driver/Compiler.h"', True),
         ("runtime/Launch/A.cpp", "<vector>", True),
-        ("runtime/Launch/A.cpp", '"runtime/Jit/Scheduler.h"', False),
+        ("runtime/Launch/A.cpp", '"runtime/Schedule/Scheduler.h"', False),
+        ("compiler/Norm/A.cpp", '"compiler/Tile/Analysis/Flow.h"', True),
+        ("compiler/Tile/A.cpp", '"compiler/Norm/Adjoints.h"', False),
         ("runtime/Launch/A.cpp", "<llvm/ADT/StringRef.h>", False),
         ("compiler/Driver/A.h", '"../../runtime/Devices/Gpu.h"', False),
         ("tools/normc/A.cpp", '"runtime/Launch/View.h"', False),

@@ -9,17 +9,22 @@ _LLVM = ("llvm", "mlir", "lld")
 _DEVICES = ("runtime/Devices", "support", "normc")
 _LAUNCH = ("runtime/Launch", *_DEVICES)
 _ARTIFACT = ("runtime/Artifact", *_LAUNCH)
-_JIT = ("runtime/Jit", "compiler", "llvm", *_ARTIFACT)
+_TILE = ("compiler/Tile", "dialects", "support", *_LLVM)
+_SCHEDULE = ("runtime/Schedule", "compiler", "llvm", "support")
+_JIT = ("runtime/Jit", *_SCHEDULE, *_ARTIFACT)
 _AOT = ("runtime/Aot", *_JIT)
-# What each folder may include. `normc` is the C API's headers.
+# What each folder may include. The first that holds a file counts. `normc` is the C API's headers.
 ALLOWED = {
     "support": ("support", "normc/dlpack.h"),
     "dialects": ("dialects", *_LLVM),
+    "compiler/Tile": _TILE,
+    "compiler/Norm": ("compiler/Norm", *_TILE),
     "compiler": ("compiler", "dialects", "support", *_LLVM),
     "runtime/include": ("normc",),
     "runtime/Devices": _DEVICES,
     "runtime/Launch": _LAUNCH,
     "runtime/Artifact": _ARTIFACT,
+    "runtime/Schedule": _SCHEDULE,
     "runtime/Jit": _JIT,
     "runtime/Aot": _AOT,
     "runtime/Api": ("runtime/Api", *_AOT),

@@ -2,8 +2,9 @@
 
 #include "compiler/Driver/Passes.h"
 #include "compiler/Lowering/Lanes.h"
+#include "compiler/Norm/Differentiate.h"
 #include "compiler/Targets/Targets.h"
-#include "compiler/Transforms/Passes.h"
+#include "compiler/Tile/Transforms/Passes.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -19,6 +20,7 @@ int main(int argc, char **argv) {
     llvm::cantFail(normc::findTarget(target))->registerDialects(registry);
   mlir::registerCanonicalizerPass();
   mlir::registerCSEPass();
+  normc::registerNormPasses();
   normc::registerTilePasses();
   normc::driver::registerLoweringPasses();
   return mlir::asMainReturnCode(mlir::MlirOptMain(

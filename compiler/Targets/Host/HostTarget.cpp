@@ -53,9 +53,8 @@ Value roundUnderMasks(Builder &b, Value value) {
   Value raised = arith::SelectOp::create(
       b, arith::CmpFOp::create(b, arith::CmpFPredicate::ORD, value, value),
       arith::AddIOp::create(b, bits, words(0x8000)), words(0x7fc00000));
-  Value wasHalf = arith::CmpIOp::create(
-      b, arith::CmpIPredicate::eq,
-      arith::AndIOp::create(b, raised, words(0xffff)), words(0));
+  Value wasHalf =
+      isEqual(b, arith::AndIOp::create(b, raised, words(0xffff)), words(0));
   Value even = arith::SelectOp::create(
       b, wasHalf, arith::AndIOp::create(b, raised, words(~0x10000)), raised);
   return arith::TruncIOp::create(b, laneType(b.getI16Type(), laneCount(value)),
@@ -128,7 +127,7 @@ public:
       own.programId = {loop.getInductionVar(), function.getArgument(3),
                        function.getArgument(4)};
       for (int64_t i = 0; step > 1 && i < step; ++i)
-        own.programsInStep.push_back(
+        own.jammedPrograms.push_back(
             arith::AddIOp::create(b, loop.getInductionVar(), index(b, i)));
       body(own);
     };

@@ -31,8 +31,9 @@ Value call(Builder &b, Type result, StringRef intrinsic, ValueRange operands) {
 
 class NVVMTarget : public GpuTarget {
 public:
-  explicit NVVMTarget(int capability)
-      : name("sm_" + std::to_string(capability)), capability(capability) {}
+  explicit NVVMTarget(const NvidiaArchitecture &architecture)
+      : name("sm_" + std::to_string(architecture.capability)),
+        capability(architecture.capability), profile(architecture.profile) {}
 
   TargetInfo getInfo() const override {
     // PTX for older architectures has a prefetch too, but LLVM does not offer
@@ -42,9 +43,9 @@ public:
             .lanes = warpSize,
             .codeForm = "ptx",
             .prefetches = capability >= 90,
+            .profile = profile,
             .clusterBlocks = capability >= 90 ? 8 : 1,
-            .hasLargeCache = capability >= 90,
-            .startsEarly = capability >= 90,
+            .hasPdl = capability >= 90,
             .fencesShared = capability > 90};
   }
 
@@ -110,7 +111,7 @@ public:
 
   /// There is no griddepcontrol.launch_dependents, so a block releases the next
   /// kernel as it ends. Some kernels read before they wait.
-  void emitAwait(Builder &b) const override {
+  void emitGridDependencyWait(Builder &b) const override {
     call(b, "llvm.nvvm.griddepcontrol.wait");
   }
 
@@ -150,10 +151,10 @@ private:
       function->setAttr(NVVM::NVVMDialect::getClusterDimAttrName(),
                         b.getDenseI32ArrayAttr(
                             {static_cast<int32_t>(entry.blocksPerRow), 1, 1}));
-    if (entry.leastBlocks)
+    if (entry.minBlocksPerSm)
       function->setAttr(
           NVVM::NVVMDialect::getMinctasmAttrName(),
-          b.getI32IntegerAttr(static_cast<int32_t>(entry.leastBlocks)));
+          b.getI32IntegerAttr(static_cast<int32_t>(entry.minBlocksPerSm)));
     function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(),
                       b.getUnitAttr());
     function->setAttr(
@@ -245,12 +246,14 @@ private:
 
   std::string name;
   int capability;
+  DeviceProfile profile;
 };
 
 } // namespace
 
-std::unique_ptr<Target> createNVVMTarget(int capability) {
-  return std::make_unique<NVVMTarget>(capability);
+std::unique_ptr<Target>
+createNVVMTarget(const NvidiaArchitecture &architecture) {
+  return std::make_unique<NVVMTarget>(architecture);
 }
 
 } // namespace normc

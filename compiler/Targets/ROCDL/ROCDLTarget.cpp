@@ -17,8 +17,6 @@ namespace {
 
 /// ROCm loads version 6 only from 6.3 on.
 constexpr int32_t codeObjectVersion = 500;
-/// In a compute unit, or on RDNA in a workgroup processor.
-constexpr int64_t simdsPerMultiprocessor = 4;
 
 /// The controls of data-parallel primitives, as the ISA guides number them.
 namespace dpp {
@@ -41,8 +39,7 @@ public:
             .name = name,
             .lanes = architecture.lanes,
             .codeForm = "hsaco",
-            .registers = architecture.registers,
-            .sharedBytes = architecture.sharedBytes,
+            .profile = architecture.profile,
             .gridThreads = UINT32_MAX};
   }
 
@@ -148,8 +145,8 @@ private:
         function, b.getStringAttr(Twine(threads) + "," + Twine(threads)));
     rocdl.getReqdWorkGroupSizeAttrHelper().setAttr(
         function, b.getDenseI32ArrayAttr({threads, 1, 1}));
-    if (int64_t waves = entry.leastBlocks * threads / architecture.lanes /
-                        simdsPerMultiprocessor)
+    if (int64_t waves = entry.minBlocksPerSm * threads / architecture.lanes /
+                        architecture.profile.schedulers)
       function->setAttr("rocdl.waves_per_eu",
                         b.getI32IntegerAttr(static_cast<int32_t>(waves)));
   }

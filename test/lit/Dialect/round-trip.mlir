@@ -24,11 +24,20 @@ func.func @every_op(%p: !tile.ptr<f32>, %mask: tensor<5xi1>) {
   tile.stash %v, %room[%count, %count] : tensor<5xf32>
   // CHECK: tile.unstash
   %again = tile.unstash %room[%count, %count] : tensor<5xf32>
-  // CHECK: tile.pin
-  %pinned = tile.pin %again : tensor<5xf32>
+  // CHECK: tile.opt_barrier
+  %hidden = tile.opt_barrier %again : tensor<5xf32>
   // CHECK: tile.store %{{.*}}, %{{.*}}[%{{.*}}] if %{{.*}} : tensor<5xf32>
-  tile.store %pinned, %p[%range] if %mask : tensor<5xf32>
+  tile.store %hidden, %p[%range] if %mask : tensor<5xf32>
   // CHECK: tensor<64xi64, #tile.layout<threads = 32, vector = 2>>
   %dealt = tile.range : tensor<64xi64, #tile.layout<threads = 32, vector = 2>>
   return
 }
+
+// CHECK-LABEL: @assumptions
+// CHECK-SAME: #tile.assume<value = -3>
+// CHECK-SAME: #tile.assume<divisor = 16, alias_group = 0>
+// CHECK-SAME: #tile.assume<same_as = 1>
+func.func private @assumptions(
+    i64 {tile.assume = #tile.assume<value = -3>},
+    !tile.ptr<f32> {tile.assume = #tile.assume<divisor = 16, alias_group = 0>},
+    !tile.ptr<f32> {tile.assume = #tile.assume<same_as = 1>})

@@ -22,7 +22,7 @@
 
 // BARE: this tile needs a layout of 1 threads
 // RAGGED: do not fill whole warps
-func.func @row_sum(%p: !tile.ptr<f32> {tile.divisor = 16}, %out: !tile.ptr<f32>) {
+func.func @row_sum(%p: !tile.ptr<f32> {tile.assume = #tile.assume<divisor = 16>}, %out: !tile.ptr<f32>) {
   %at = tile.range : tensor<256xi64>
   %v = tile.load %p[%at] : tensor<256xf32>
   %sum = tile.reduce sum %v : tensor<256xf32>

@@ -1,10 +1,10 @@
 // RUN: normc-opt %s -tile-assign-layouts='threads=4 vector=8' | FileCheck %s
 // RUN: normc-opt %s -tile-assign-layouts='vector=8 masked-lanes' | FileCheck %s --check-prefix=HOST
 
-func.func @widths(%half: !tile.ptr<f16> {tile.divisor = 16},
-                  %single: !tile.ptr<f32> {tile.divisor = 16},
-                  %offset: !tile.ptr<f16> {tile.divisor = 4},
-                  %stride: i64 {tile.divisor = 8}, %n: i64 {tile.divisor = 4}, %any: i64) {
+func.func @widths(%half: !tile.ptr<f16> {tile.assume = #tile.assume<divisor = 16>},
+                  %single: !tile.ptr<f32> {tile.assume = #tile.assume<divisor = 16>},
+                  %offset: !tile.ptr<f16> {tile.assume = #tile.assume<divisor = 4>},
+                  %stride: i64 {tile.assume = #tile.assume<divisor = 8>}, %n: i64 {tile.assume = #tile.assume<divisor = 4>}, %any: i64) {
   %zero = arith.constant dense<0.0> : tensor<64xf16>
   %range = tile.range : tensor<64xi64>
   %id = tile.program_id 0

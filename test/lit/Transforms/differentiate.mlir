@@ -6,7 +6,7 @@
 // CHECK: %[[R:.*]] = math.rsqrt
 // CHECK: return %{{.*}}, %[[R]] : tensor<?xf32>, f32
 // CHECK-LABEL: func @scales_backward(
-// CHECK-SAME: tensor<?xf32>, %{{.*}}: tensor<?xf32> {tile.weight = 1 : i64}, %{{.*}}: f32 {tile.per_row}, %{{.*}}: tensor<?xf32>)
+// CHECK-SAME: tensor<?xf32>, %{{.*}}: tensor<?xf32> {tile.weight}, %{{.*}}: f32 {tile.per_row}, %{{.*}}: tensor<?xf32>)
 // CHECK-NOT: math.rsqrt
 // CHECK: tile.reduce sum
 // CHECK-NOT: tile.reduce

@@ -43,8 +43,8 @@ func.func @separate_operands(%p: !tile.ptr<f32>, %q: !tile.ptr<f32>,
 // CHECK-NEXT: tile.load
 // CHECK-NEXT: tile.barrier
 // CHECK-NEXT: tile.store
-func.func @overlapping_operands(%p: !tile.ptr<f32> {tile.alias_group = 0},
-                                %q: !tile.ptr<f32> {tile.alias_group = 0}, %at: tensor<8xi64>) {
+func.func @overlapping_operands(%p: !tile.ptr<f32> {tile.assume = #tile.assume<alias_group = 0>},
+                                %q: !tile.ptr<f32> {tile.assume = #tile.assume<alias_group = 0>}, %at: tensor<8xi64>) {
   %v = tile.load %p[%at] : tensor<8xf32>
   tile.store %v, %q[%at] : tensor<8xf32>
   return

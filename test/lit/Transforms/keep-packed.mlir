@@ -1,14 +1,14 @@
 // RUN: normc-opt %s -tile-keep-packed | FileCheck %s --check-prefixes=CHECK,EARLY
 // RUN: normc-opt %s -tile-keep-packed=early-bytes=128 | FileCheck %s --check-prefixes=CHECK,LATE
-// RUN: normc-opt %s -tile-keep-packed='early-bytes=128 pace' | FileCheck %s --check-prefixes=CHECK,LATE,PACED
+// RUN: normc-opt %s -tile-keep-packed='early-bytes=128 pipeline' | FileCheck %s --check-prefixes=CHECK,LATE,PIPELINED
 
 // CHECK-LABEL: @widens_again
 // CHECK: %[[X:.*]] = tile.load %arg0
 // EARLY: tile.load %arg1
 // CHECK: tile.reduce
 // LATE: tile.load %arg1
-// CHECK: %[[PINNED:.*]] = tile.pin %[[X]]
-// CHECK: %[[WIDE:.*]] = arith.extf %[[PINNED]]
+// CHECK: %[[HIDDEN:.*]] = tile.opt_barrier %[[X]]
+// CHECK: %[[WIDE:.*]] = arith.extf %[[HIDDEN]]
 // CHECK: arith.mulf %[[WIDE]]
 func.func @widens_again(%x: !tile.ptr<bf16>, %w: !tile.ptr<f32>, %at: tensor<64xi64>)
     -> (f32, tensor<64xf32>) {
@@ -22,7 +22,7 @@ func.func @widens_again(%x: !tile.ptr<bf16>, %w: !tile.ptr<f32>, %at: tensor<64x
 
 // Two bfloat16 rows are no smaller than their float32 sum.
 // CHECK-LABEL: @keeps_a_sum_of_two
-// CHECK-NOT: tile.pin
+// CHECK-NOT: tile.opt_barrier
 func.func @keeps_a_sum_of_two(%x: !tile.ptr<bf16>, %r: !tile.ptr<bf16>, %at: tensor<64xi64>)
     -> (f32, tensor<64xf32>) {
   %a = tile.load %x[%at] : tensor<64xbf16>
@@ -34,13 +34,13 @@ func.func @keeps_a_sum_of_two(%x: !tile.ptr<bf16>, %r: !tile.ptr<bf16>, %at: ten
   return %sum, %s : f32, tensor<64xf32>
 }
 
-// Only what comes from a cache is paced, and it goes last.
-// CHECK-LABEL: @paces_a_weight
-// PACED: tile.reduce
-// PACED-NEXT: tile.load %arg2
-// PACED-NOT: tile.paced
-// PACED-NEXT: tile.load %arg1{{.*}}tile.paced
-func.func @paces_a_weight(%x: !tile.ptr<f32>, %w: !tile.ptr<f32>, %g: !tile.ptr<f32>)
+// Only what comes from a cache is pipelined, and it goes last.
+// CHECK-LABEL: @pipelines_a_weight
+// PIPELINED: tile.reduce
+// PIPELINED-NEXT: tile.load %arg2
+// PIPELINED-NOT: pipelined
+// PIPELINED-NEXT: tile.load %arg1{{.*}}pipelined
+func.func @pipelines_a_weight(%x: !tile.ptr<f32>, %w: !tile.ptr<f32>, %g: !tile.ptr<f32>)
     -> (f32, tensor<64xf32>) {
   %columns = tile.range : tensor<64xi64>
   %id = tile.program_id 0

@@ -1,7 +1,7 @@
 // RUN: normc-opt %s -tile-mark-outputs | FileCheck %s
 
 // CHECK-LABEL: @only_whole_lines_that_are_never_read
-// CHECK-SAME: %arg0: !tile.ptr<f32>, %arg1: !tile.ptr<f32> {tile.output = 1 : i64}, %arg2: !tile.ptr<f32>)
+// CHECK-SAME: %arg0: !tile.ptr<f32>, %arg1: !tile.ptr<f32> {tile.output}, %arg2: !tile.ptr<f32>)
 func.func @only_whole_lines_that_are_never_read(%in_place: !tile.ptr<f32>, %out: !tile.ptr<f32>,
                                                 %ragged: !tile.ptr<f32>) {
   %at = tile.range : tensor<32xi64>

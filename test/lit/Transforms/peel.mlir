@@ -4,8 +4,8 @@
 // CHECK: tile.peel {{.*}}length = 67 : i64, vector = 4
 // CHECK: tile.load %arg0{{.*}}vector = 4
 // CHECK: tile.store {{.*}}vector = 4
-func.func @misaligned_alike(%x: !tile.ptr<f32> {tile.divisor = 16},
-                            %y: !tile.ptr<f32> {tile.divisor = 16}, %stride: i64) {
+func.func @misaligned_alike(%x: !tile.ptr<f32> {tile.assume = #tile.assume<divisor = 16>},
+                            %y: !tile.ptr<f32> {tile.assume = #tile.assume<divisor = 16>}, %stride: i64) {
   %row = tile.program_id 0
   %first = arith.muli %row, %stride : i64
   %start = tile.splat %first : tensor<67xi64>
@@ -20,7 +20,7 @@ func.func @misaligned_alike(%x: !tile.ptr<f32> {tile.divisor = 16},
 // CHECK-LABEL: @misaligned_output
 // CHECK-NOT: tile.peel
 // CHECK-NOT: vector = 4
-func.func @misaligned_output(%x: !tile.ptr<f32> {tile.divisor = 16}, %y: !tile.ptr<f32>,
+func.func @misaligned_output(%x: !tile.ptr<f32> {tile.assume = #tile.assume<divisor = 16>}, %y: !tile.ptr<f32>,
                              %stride: i64) {
   %row = tile.program_id 0
   %first = arith.muli %row, %stride : i64

@@ -1,5 +1,5 @@
 // RUN: normc-opt %s -tile-persist | FileCheck %s --check-prefixes=CHECK,PLAIN
-// RUN: normc-opt %s -tile-persist=prefetch | FileCheck %s --check-prefixes=CHECK,AHEAD
+// RUN: normc-opt %s -tile-persist=load-ahead | FileCheck %s --check-prefixes=CHECK,AHEAD
 
 // CHECK-LABEL: @sums_products
 // CHECK: %[[W:.*]] = tile.load %arg1
@@ -16,10 +16,10 @@
 // CHECK: tile.store %[[BLOCK]], %arg2
 // CHECK-NOT: accumulate
 func.func @sums_products(%x: !tile.ptr<f32>, %w: !tile.ptr<f32>, %sums: !tile.ptr<f32>,
-                         %turns: i64) {
-  %turn = tile.turn %turns
+                         %iterations: i64) {
+  %iteration = tile.iteration %iterations
   %columns = tile.range : tensor<64xi64>
-  %start = tile.splat %turn : tensor<64xi64>
+  %start = tile.splat %iteration : tensor<64xi64>
   %at = arith.addi %columns, %start : tensor<64xi64>
   %weight = tile.load %w[%columns] : tensor<64xf32>
   %row = tile.load %x[%at] : tensor<64xf32>
@@ -28,16 +28,16 @@ func.func @sums_products(%x: !tile.ptr<f32>, %w: !tile.ptr<f32>, %sums: !tile.pt
   return
 }
 
-// A row that a turn may overwrite is never loaded early.
+// A row that an iteration may overwrite is never loaded early.
 // CHECK-LABEL: @works_in_place
 // CHECK-NOT: tile.load
 // CHECK: scf.for
 // CHECK: tile.load
 // CHECK: tile.store
-func.func @works_in_place(%x: !tile.ptr<f32>, %turns: i64) {
-  %turn = tile.turn %turns
-  %value = tile.load %x[%turn] : f32
+func.func @works_in_place(%x: !tile.ptr<f32>, %iterations: i64) {
+  %iteration = tile.iteration %iterations
+  %value = tile.load %x[%iteration] : f32
   %square = arith.mulf %value, %value : f32
-  tile.store %square, %x[%turn] : f32
+  tile.store %square, %x[%iteration] : f32
   return
 }

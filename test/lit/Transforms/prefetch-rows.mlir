@@ -35,13 +35,13 @@ func.func @a_later_program(%x: !tile.ptr<f32>, %w: !tile.ptr<f32>, %y: !tile.ptr
   return
 }
 
-// CHECK-LABEL: @a_later_turn
-// CHECK: %[[TURN:.*]] = arith.minsi
-// CHECK: tile.prefetch %arg0[%[[TURN]]] {length = 64 : i64}
-func.func @a_later_turn(%x: !tile.ptr<f32>, %y: !tile.ptr<f32>, %turns: i64) {
-  %turn = tile.turn %turns
+// CHECK-LABEL: @a_later_iteration
+// CHECK: %[[ITERATION:.*]] = arith.minsi
+// CHECK: tile.prefetch %arg0[%[[ITERATION]]] {length = 64 : i64}
+func.func @a_later_iteration(%x: !tile.ptr<f32>, %y: !tile.ptr<f32>, %iterations: i64) {
+  %iteration = tile.iteration %iterations
   %columns = tile.range : tensor<64xi64>
-  %start = tile.splat %turn : tensor<64xi64>
+  %start = tile.splat %iteration : tensor<64xi64>
   %at = arith.addi %columns, %start : tensor<64xi64>
   %row = tile.load %x[%at] : tensor<64xf32>
   tile.store %row, %y[%at] : tensor<64xf32>

@@ -1,4 +1,4 @@
-#include "runtime/Jit/Scheduler.h"
+#include "runtime/Schedule/Scheduler.h"
 #include "support/Error.h"
 
 #include <gmock/gmock.h>
@@ -55,7 +55,7 @@ TEST(Scheduler, EveryWidthWithSumsGetsALegalSchedule) {
           pickSchedule(facts, gpu, Schedule::parse(pinned), 0).schedule;
       ASSERT_EQ(s.numWarps * 32, s.threadsPerRow * s.rowsPerBlock) << width;
       ASSERT_TRUE(s.blockSize >= width || s.rowsPerBlock == 1) << width;
-      ASSERT_TRUE(!s.margin || s.blocksPerMultiprocessor == 1) << width;
+      ASSERT_TRUE(!s.margin || s.blocksPerSm == 1) << width;
     }
   }
 }
@@ -122,9 +122,10 @@ TEST(Scheduler, LaterRowsArePrefetchedWhereFewBlocksFit) {
   EXPECT_LT(stagesOf(forward), 2);
   EXPECT_EQ(stagesOf(backwardOf(32768)), 2);
   target.prefetches = true;
+  target.profile.cacheBytes = 5 << 20;
   EXPECT_LT(stagesOf(forward), 2) << "its lead may not fit the cache";
   EXPECT_EQ(stagesOf(backwardOf(32768)), 3);
-  target.hasLargeCache = true;
+  target.profile = h100Profile;
   EXPECT_EQ(stagesOf(forward), 2);
   EXPECT_EQ(stagesOf(backwardOf(4096)), 2) << "its loads keep memory busy";
   EXPECT_EQ(stagesOf(backwardOf(6145)), 3) << "one block waits at barriers";
@@ -137,6 +138,37 @@ TEST(Scheduler, LaterRowsArePrefetchedWhereFewBlocksFit) {
   forward.length = 4096;
   forward.vectorWidth = 8;
   EXPECT_LT(stagesOf(forward), 2);
+}
+
+TEST(Scheduler, TheProfileDecidesWhatIsStreamed) {
+  TileFacts facts{.length = 32768, .vectorWidth = 8, .bytesPerElement = 2};
+  TargetInfo small = gpu;
+  small.profile.maxHeldBytes = 64;
+  EXPECT_EQ(pickSchedule(facts, gpu, {}, 0).schedule.blockSize, 32768);
+  EXPECT_LT(pickSchedule(facts, small, {}, 0).schedule.blockSize, 32768);
+}
+
+TEST(Schedule, StagesAndBlocksMeanWhatTheKernelsFormSays) {
+  Schedule s = Schedule::parse("stages=3,blocks_per_sm=4");
+  EXPECT_THAT(s.getLatencyHiding(KernelForm::Plain),
+              testing::FieldsAre(true, 0, 4, false, 0, 0));
+  EXPECT_THAT(s.getLatencyHiding(KernelForm::Looping),
+              testing::FieldsAre(false, 2, 4, false, 0, 0));
+  EXPECT_THAT(s.getLatencyHiding(KernelForm::Persistent),
+              testing::FieldsAre(false, 0, 0, true, 2, 4));
+}
+
+TEST(Schedule, LatencyHidingIsSpeltAsItWasRead) {
+  for (auto [form, stages] : {std::pair{KernelForm::Plain, 2},
+                              {KernelForm::Looping, 2},
+                              {KernelForm::Looping, 5},
+                              {KernelForm::Persistent, 1},
+                              {KernelForm::Persistent, 2},
+                              {KernelForm::Persistent, 3}}) {
+    Schedule read{.stages = stages, .blocksPerSm = 4}, written;
+    written.complete(read.getLatencyHiding(form));
+    EXPECT_EQ(written.str(), read.str());
+  }
 }
 
 TEST(Scheduler, AShortRowIsPeeledOnlyToAvoidSingleElements) {

@@ -1,0 +1,229 @@
+#include "compiler/Norm/Adjoints.h"
+
+#include "compiler/Tile/Transforms/Rewriting.h"
+#include "dialects/Tile/Tile.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <numbers>
+
+using namespace mlir;
+using arith::CmpFPredicate;
+
+namespace normc {
+namespace {
+
+bool isFloat(Value value) {
+  return isa<FloatType>(getElementTypeOrSelf(value));
+}
+
+class Adjoints {
+public:
+  explicit Adjoints(OpBuilder &builder) : b(builder.getUnknownLoc(), builder) {}
+
+  FailureOr<SmallVector<Value>> run(Block &forward, ArrayRef<unsigned> wanted,
+                                    ArrayRef<Value> incoming) {
+    for (unsigned index : wanted)
+      varies.insert(forward.getArgument(index));
+    for (Operation &op : forward.without_terminator())
+      if (isFloat(op.getResult(0)) &&
+          llvm::any_of(op.getOperands(),
+                       [&](Value v) { return varies.contains(v); }))
+        varies.insert(op.getResult(0));
+
+    for (tile::PerGroupOp groups : forward.getOps<tile::PerGroupOp>())
+      return refuse(groups, "a function that returns nl.per_group has no "
+                            "derivative; call it with no gradient required");
+
+    b.setLoc(forward.getTerminator()->getLoc());
+    for (auto [result, gradient] :
+         llvm::zip(forward.getTerminator()->getOperands(), incoming))
+      if (gradient)
+        pass(result, gradient);
+    for (Operation &op : llvm::reverse(forward.without_terminator())) {
+      b.setLoc(op.getLoc());
+      if (Value gradient = gradients.lookup(op.getResult(0));
+          gradient && failed(applyRule(op, gradient)))
+        return refuse(&op, "this operation has no derivative");
+    }
+
+    SmallVector<Value> results;
+    for (unsigned index : wanted) {
+      Value argument = forward.getArgument(index);
+      Value gradient = gradients.lookup(argument);
+      results.push_back(
+          gradient ? gradient : filled(argument.getType(), b.getF32Type(), 0));
+    }
+    return results;
+  }
+
+private:
+  /// What is computed for a value that does not vary is dead, and never copied.
+  void pass(Value value, Value gradient) {
+    if (!varies.contains(value))
+      return;
+    bool isDouble = getElementTypeOrSelf(value).isF64();
+    gradient =
+        convertFloat(b, gradient, isDouble ? b.getF64Type() : b.getF32Type());
+    Value earlier = gradients.lookup(value);
+    gradients[value] = earlier ? add(earlier, gradient) : gradient;
+  }
+
+  LogicalResult applyRule(Operation &op, Value g) {
+    Value x = op.getOperand(0), other = op.getOperands().back(),
+          y = op.getResult(0);
+    auto number = [&](double value) {
+      return filled(g.getType(), getElementTypeOrSelf(g), value);
+    };
+    auto toBoth = [&](Value first, Value second) {
+      pass(x, first);
+      pass(other, second);
+    };
+    bool known = true;
+    llvm::TypeSwitch<Operation *>(&op)
+        .Case<arith::ExtFOp, arith::TruncFOp>([&](auto) { pass(x, g); })
+        .Case([&](arith::NegFOp) { pass(x, negate(g)); })
+        .Case([&](arith::AddFOp) { toBoth(g, g); })
+        .Case([&](arith::SubFOp) { toBoth(g, negate(g)); })
+        .Case([&](arith::MulFOp) {
+          if (x == other)
+            return pass(x, mul(add(g, g), x));
+          Value first = mul(g, other);
+          toBoth(first, mul(g, x));
+        })
+        .Case([&](math::FmaOp fused) {
+          toBoth(mul(g, fused.getB()), g);
+          pass(fused.getB(), mul(g, x));
+        })
+        .Case([&](arith::DivFOp) {
+          Value scaled = div(g, other);
+          toBoth(scaled, negate(mul(scaled, y)));
+        })
+        .Case([&](arith::SelectOp select) {
+          pass(select.getTrueValue(), where(x, g, number(0)));
+          pass(other, where(x, number(0), g));
+        })
+        // As in PyTorch, a tie is shared, and beside a NaN both get it all.
+        .Case<arith::MaximumFOp, arith::MinimumFOp>([&](auto) {
+          Value share = where(equal(x, other), mul(g, number(0.5)), g);
+          auto partOf = [&](Value side) {
+            return where(compare(CmpFPredicate::UEQ, side, y), share,
+                         number(0));
+          };
+          Value first = partOf(x);
+          toBoth(first, partOf(other));
+        })
+        .Case([&](math::AbsFOp) {
+          Value below = where(compare(CmpFPredicate::OLT, x, number(0)),
+                              negate(g), number(0));
+          pass(x, where(compare(CmpFPredicate::OGT, x, number(0)), g, below));
+        })
+        .Case([&](math::SqrtOp) { pass(x, div(g, add(y, y))); })
+        // From the left, so that a small gradient keeps y cubed in range.
+        .Case([&](math::RsqrtOp) {
+          pass(x, mul(mul(mul(mul(g, number(-0.5)), y), y), y));
+        })
+        .Case([&](math::ExpOp) { pass(x, mul(g, y)); })
+        .Case<math::FloorOp, math::CeilOp, math::RoundOp, math::RoundEvenOp>(
+            [](auto) {})
+        .Case([&](math::ErfOp) {
+          Value bell = math::ExpOp::create(b, negate(mul(x, x)));
+          pass(x, mul(mul(g, number(2 * std::numbers::inv_sqrtpi)), bell));
+        })
+        .Case([&](math::LogOp) { pass(x, div(g, x)); })
+        .Case([&](math::TanhOp) { pass(x, mul(g, sub(number(1), mul(y, y)))); })
+        .Case([&](tile::SigmoidOp) {
+          pass(x, mul(mul(g, y), sub(number(1), y)));
+        })
+        .Case([&](tile::SplatOp) { pass(x, reduce(tile::ReduceKind::Sum, g)); })
+        .Case([&](tile::ReduceOp reduction) { pass(x, spread(reduction, g)); })
+        .Case([&](tile::GroupReduceOp group) { pass(x, spread(group, g)); })
+        .Case([&](tile::SwapOp swap) {
+          pass(x, tile::SwapOp::create(b, g, swap.getDistance()));
+        })
+        .Default([&](Operation *) { known = false; });
+    return success(known);
+  }
+
+  Value spread(tile::ReduceOp reduction, Value g) {
+    Value x = reduction.getTile();
+    auto splat = [&](Value scalar) {
+      return tile::splatLike(b, b.getLoc(), scalar, x.getType());
+    };
+    if (reduction.getKind() == tile::ReduceKind::Sum)
+      return splat(g);
+    // Found again, because x may come back from a rounded copy.
+    Value hits = markEqual(x, splat(reduce(reduction.getKind(), x)));
+    return mul(hits, splat(div(g, reduce(tile::ReduceKind::Sum, hits))));
+  }
+
+  Value spread(tile::GroupReduceOp group, Value g) {
+    auto sum = [&](Value row) -> Value {
+      return tile::GroupReduceOp::create(b, tile::ReduceKind::Sum, row,
+                                         group.getSize());
+    };
+    if (group.getKind() == tile::ReduceKind::Sum)
+      return sum(g);
+    Value hits = markEqual(group.getTile(), group);
+    Value ties = sum(hits);
+    return mul(hits, div(sum(g), ties));
+  }
+
+  /// Ones and zeros. Nothing equals a NaN, so a share of that is NaN too.
+  Value markEqual(Value x, Value extreme) {
+    return arith::UIToFPOp::create(b, x.getType(), equal(x, extreme));
+  }
+
+  Value filled(Type like, Type element, double value) {
+    return tile::splatLike(
+        b, b.getLoc(),
+        arith::ConstantOp::create(b, b.getFloatAttr(element, value)), like);
+  }
+  Value reduce(tile::ReduceKind kind, Value x) {
+    return tile::ReduceOp::create(b, getElementTypeOrSelf(x), kind, x);
+  }
+  Value compare(CmpFPredicate predicate, Value x, Value y) {
+    return arith::CmpFOp::create(b, predicate, x, y);
+  }
+  Value equal(Value x, Value y) { return compare(CmpFPredicate::OEQ, x, y); }
+  Value where(Value c, Value x, Value y) {
+    return arith::SelectOp::create(b, c, x, y);
+  }
+  Value negate(Value x) { return arith::NegFOp::create(b, x); }
+  Value add(Value x, Value y) {
+    return arith::AddFOp::create(b, x, y, arith::FastMathFlags::contract);
+  }
+  Value sub(Value x, Value y) { return arith::SubFOp::create(b, x, y); }
+  Value mul(Value x, Value y) { return arith::MulFOp::create(b, x, y); }
+  Value div(Value x, Value y) { return arith::DivFOp::create(b, x, y); }
+
+  Builder b;
+  /// The values that depend on a wanted argument.
+  DenseSet<Value> varies;
+  DenseMap<Value, Value> gradients;
+};
+
+} // namespace
+
+FailureOr<SmallVector<Value>> emitAdjoints(OpBuilder &builder, Block &forward,
+                                           ArrayRef<unsigned> wanted,
+                                           ArrayRef<Value> incoming) {
+  return Adjoints(builder).run(forward, wanted, incoming);
+}
+
+Value convertFloat(OpBuilder &builder, Value value, Type element) {
+  Type from = getElementTypeOrSelf(value);
+  if (from == element)
+    return value;
+  Type type = tile::withElementType(value.getType(), element);
+  if (tile::elementBytes(from) == tile::elementBytes(element))
+    return convertFloat(
+        builder, convertFloat(builder, value, builder.getF32Type()), element);
+  if (tile::elementBytes(from) < tile::elementBytes(element))
+    return arith::ExtFOp::create(builder, value.getLoc(), type, value);
+  return arith::TruncFOp::create(builder, value.getLoc(), type, value);
+}
+
+} // namespace normc

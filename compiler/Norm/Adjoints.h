@@ -1,0 +1,25 @@
+// The derivative rules: reverse mode over the ops of a row function.
+
+#ifndef NORMC_COMPILER_NORM_ADJOINTS_H
+#define NORMC_COMPILER_NORM_ADJOINTS_H
+
+#include "mlir/IR/Builders.h"
+
+namespace normc {
+
+/// Emits the gradient of each `wanted` argument of `forward`, given one for
+/// each of its results, or null. The ops use the forward's own values.
+/// Gradients are float32, or float64 for float64 values. Fails on an op that
+/// has no rule.
+mlir::FailureOr<llvm::SmallVector<mlir::Value>>
+emitAdjoints(mlir::OpBuilder &builder, mlir::Block &forward,
+             llvm::ArrayRef<unsigned> wanted,
+             llvm::ArrayRef<mlir::Value> incoming);
+
+/// Widens or rounds a float scalar or tile.
+mlir::Value convertFloat(mlir::OpBuilder &builder, mlir::Value value,
+                         mlir::Type element);
+
+} // namespace normc
+
+#endif // NORMC_COMPILER_NORM_ADJOINTS_H

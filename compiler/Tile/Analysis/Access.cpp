@@ -1,0 +1,136 @@
+#include "compiler/Tile/Analysis/Access.h"
+
+#include "compiler/Tile/Analysis/Flow.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+
+namespace normc {
+
+std::optional<Access> Access::of(Operation *op) {
+  if (auto load = dyn_cast<tile::LoadOp>(op))
+    return Access{op,   load.getBase(), load.getOffsets(), load.getMask(),
+                  load, false};
+  if (auto store = dyn_cast<tile::StoreOp>(op))
+    return Access{op,
+                  store.getBase(),
+                  store.getOffsets(),
+                  store.getMask(),
+                  store.getValue(),
+                  true};
+  if (auto atomic = dyn_cast<tile::AtomicOp>(op))
+    return Access{op,
+                  atomic.getBase(),
+                  atomic.getOffsets(),
+                  atomic.getMask(),
+                  atomic.getValue(),
+                  true};
+  return std::nullopt;
+}
+
+std::vector<Access> Access::collect(Operation *root) {
+  std::vector<Access> accesses;
+  root->walk([&](Operation *op) {
+    if (std::optional<Access> access = of(op))
+      accesses.push_back(*access);
+  });
+  return accesses;
+}
+
+int64_t Access::alignment() const {
+  int64_t least = INT64_MAX;
+  for (Value operand : findOperands(base))
+    least = std::min(least, tile::getAssumptions(operand).getDivisor());
+  return least;
+}
+
+static bool mayOverlap(Value first, Value second) {
+  std::optional<unsigned> group = tile::getAssumptions(first).getAliasGroup();
+  return first == second ||
+         (group && group == tile::getAssumptions(second).getAliasGroup());
+}
+
+/// Other programs may write anything before they release it.
+static bool synchronises(Operation *op) {
+  auto atomic = dyn_cast<tile::AtomicOp>(op);
+  return atomic && atomic.getOrdered();
+}
+
+bool Access::conflictsWith(const Access &other) const {
+  if (synchronises(op) || synchronises(other.op))
+    return true;
+  if (!isStore && !other.isStore)
+    return false;
+  for (Value first : findOperands(base))
+    for (Value second : findOperands(other.base))
+      if (mayOverlap(first, second))
+        return true;
+  return false;
+}
+
+/// How far offsets move from one row to the next, and from one column.
+using Steps = std::array<int64_t, 2>;
+
+/// Nothing unless they are constants.
+static std::optional<Steps> findSteps(Value offsets, int &budget) {
+  Operation *op = offsets.getDefiningOp();
+  if (isa_and_present<tile::SplatOp>(op) || matchPattern(offsets, m_Constant()))
+    return Steps{};
+  if (isa_and_present<tile::RangeOp>(op))
+    return tile::hasRows(offsets) ? Steps{1, 0} : Steps{0, 1};
+  if (--budget < 0 || !isa_and_present<tile::BroadcastOp, arith::AddIOp,
+                                       arith::SubIOp, arith::MulIOp>(op))
+    return std::nullopt;
+  std::optional<Steps> lhs = findSteps(op->getOperand(0), budget);
+  if (!lhs || isa<tile::BroadcastOp>(op))
+    return lhs;
+  std::optional<Steps> rhs = findSteps(op->getOperand(1), budget);
+  APInt factor;
+  if (!rhs || (isa<arith::MulIOp>(op) &&
+               !matchPattern(op->getOperand(1), m_ConstantInt(&factor))))
+    return std::nullopt;
+  for (auto [step, other] : llvm::zip(*lhs, *rhs)) {
+    if (isa<arith::MulIOp>(op) && !factor.isSignedIntN(32))
+      return std::nullopt;
+    step = isa<arith::MulIOp>(op)   ? step * factor.getSExtValue()
+           : isa<arith::AddIOp>(op) ? step + other
+                                    : step - other;
+    if (!llvm::isInt<32>(step))
+      return std::nullopt;
+  }
+  return lhs;
+}
+
+/// Whether no two elements can be at one address. A stride that is known only
+/// at run time may be 0, or shorter than a row.
+static bool areDistinct(const Access &access) {
+  if (auto store = dyn_cast<tile::StoreOp>(access.op);
+      store && store.getDistinct())
+    return true;
+  ArrayRef<int64_t> shape = tile::shapeOf(access.offsets);
+  int budget = 32;
+  std::optional<Steps> steps =
+      shape.empty() ? Steps{} : findSteps(access.offsets, budget);
+  if (!steps)
+    return false;
+  // Along each axis that has several elements: their distance, and how many.
+  SmallVector<std::pair<int64_t, int64_t>, 2> axes;
+  for (auto [step, count] :
+       llvm::zip(llvm::reverse(*steps), llvm::reverse(shape)))
+    if (count > 1)
+      axes.emplace_back(std::abs(step), count);
+  llvm::sort(axes);
+  return axes.empty() || (axes[0].first > 0 &&
+                          (axes.size() == 1 ||
+                           axes[1].first / axes[0].first >= axes[0].second));
+}
+
+bool Access::matches(const Access &other) const {
+  return base == other.base && offsets == other.offsets &&
+         !isa<tile::AtomicOp>(op) && !isa<tile::AtomicOp>(other.op) &&
+         (areDistinct(*this) || areDistinct(other));
+}
+
+} // namespace normc

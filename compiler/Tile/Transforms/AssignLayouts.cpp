@@ -1,0 +1,83 @@
+#include "compiler/Tile/Analysis/Peeling.h"
+#include "compiler/Tile/Transforms/Passes.h"
+#include "compiler/Tile/Transforms/Rewriting.h"
+#include "support/Schedule.h"
+
+using namespace mlir;
+
+namespace normc {
+
+#define GEN_PASS_DEF_ASSIGNLAYOUTS
+#include "compiler/Tile/Transforms/Passes.h.inc"
+
+namespace {
+
+bool isPeeled(Value tile, tile::PeelOp peel) {
+  return peel && std::cmp_equal(tile::lengthOf(tile), peel.getLength());
+}
+
+struct AssignLayouts : impl::AssignLayoutsBase<AssignLayouts> {
+  using Base::Base;
+
+  int64_t widthOf(const Access &access, const AxisInfoAnalysis &axes,
+                  tile::PeelOp peel, int64_t given) {
+    if (isPeeled(access.offsets, peel))
+      return std::max(
+          given, axes.alignedWidth(
+                     access, std::min(static_cast<int64_t>(peel.getDivisor()),
+                                      maxAccessBytes / access.elementBytes())));
+    if (!maskedLanes)
+      return axes.alignedWidth(
+          access,
+          std::min<int64_t>(vector, maxAccessBytes / access.elementBytes()));
+    return axes.get(access.offsets).contiguity >= vector ? vector : 1;
+  }
+
+  /// Where that takes at most half the instructions.
+  bool shouldShift(tile::LoadOp load, const Access &access,
+                   const AxisInfoAnalysis &axes) {
+    AxisInfo offsets = axes.get(access.offsets);
+    int64_t bytes = vector * access.elementBytes();
+    return 4 * static_cast<int64_t>(load.getVector()) <= vector && bytes >= 8 &&
+           std::min(offsets.contiguity, offsets.divisibility) >= vector &&
+           access.alignment() >= std::min(bytes, maxAccessBytes) &&
+           (!access.mask || access.mask.getDefiningOp<tile::SplatOp>());
+  }
+
+  void runOnOperation() override {
+    func::FuncOp kernel = getOperation();
+    if (!tile::LayoutAttr::getChecked([&] { return kernel.emitError(); },
+                                      &getContext(), threads.getValue(),
+                                      vector.getValue(), /*peeled=*/false))
+      return signalPassFailure();
+
+    tile::PeelOp peel;
+    kernel.walk([&](tile::PeelOp op) { peel = op; });
+    if (peel && std::cmp_not_equal(peel.getVector(), vector.getValue())) {
+      peel.emitOpError("is for another vector width");
+      return signalPassFailure();
+    }
+
+    AxisInfoAnalysis axes(kernel);
+    for (const Access &access : Access::collect(kernel)) {
+      if (auto load = dyn_cast<tile::LoadOp>(access.op))
+        load.setVector(widthOf(access, axes, peel,
+                               static_cast<int64_t>(load.getVector())));
+      else if (auto store = dyn_cast<tile::StoreOp>(access.op))
+        store.setVector(widthOf(access, axes, peel,
+                                static_cast<int64_t>(store.getVector())));
+    }
+    for (const Access &access : Access::collect(kernel))
+      if (auto load = dyn_cast<tile::LoadOp>(access.op);
+          load && isPeeled(load, peel) && shouldShift(load, access, axes))
+        load.setShifted(true);
+    forEachTile(kernel, [&](Value tile) {
+      retype(tile, tile::lengthOf(tile),
+             tile::LayoutAttr::get(&getContext(), threads, vector,
+                                   isPeeled(tile, peel)));
+    });
+  }
+};
+
+} // namespace
+} // namespace normc

@@ -1,0 +1,164 @@
+#include "compiler/Tile/Analysis/Access.h"
+#include "compiler/Tile/Analysis/Bounds.h"
+#include "compiler/Tile/Transforms/Passes.h"
+#include "compiler/Tile/Transforms/Rewriting.h"
+
+#include "mlir/IR/Matchers.h"
+
+#include <map>
+
+using namespace mlir;
+
+namespace normc {
+
+#define GEN_PASS_DEF_ELIMINATEMASKS
+#include "compiler/Tile/Transforms/Passes.h.inc"
+
+namespace {
+
+/// For each mask, an index from which on it is false.
+DenseMap<Value, int64_t> findMaskEnds(func::FuncOp kernel) {
+  DenseMap<Value, int64_t> ends;
+  SmallVector<Operation *> ops = listOps(kernel);
+  for (Operation &op : llvm::make_pointee_range(ops)) {
+    if (!isa<arith::CmpIOp, arith::AndIOp>(op))
+      continue;
+    int64_t end = tile::lengthOf(op.getResult(0));
+    if (std::optional<Bound> bound = Bound::of(op.getResult(0)))
+      end = std::min(end, bound->constant.value_or(end));
+    if (isa<arith::AndIOp>(op))
+      for (Value side : op.getOperands())
+        end = std::min(end, ends.lookup_or(side, end));
+    ends[op.getResult(0)] = end;
+  }
+  return ends;
+}
+
+/// Whether `op` is `range >= limit`, with a limit no greater than `index`.
+bool isTrueFrom(Operation &op, int64_t index) {
+  auto compare = dyn_cast<arith::CmpIOp>(op);
+  APInt limit;
+  return compare && compare.getPredicate() == arith::CmpIPredicate::sge &&
+         compare.getLhs().getDefiningOp<tile::RangeOp>() &&
+         matchPattern(compare.getRhs(), m_ConstantInt(&limit)) &&
+         limit.sle(index);
+}
+
+/// Shortens the tiles of one length.
+class Shortener {
+public:
+  Shortener(func::FuncOp kernel, const DenseMap<Value, int64_t> &maskEnds,
+            int64_t length, int64_t kept)
+      : kernel(kernel), maskEnds(maskEnds), length(length), kept(kept) {}
+
+  /// What it computes in vain is dead code, which the next clean-up removes.
+  void run() {
+    SmallVector<tile::ReduceOp> reductions;
+    for (Operation *op : listOps(kernel)) {
+      if (auto reduce = dyn_cast<tile::ReduceOp>(op);
+          reduce && tile::lengthOf(reduce.getTile()) == length) {
+        if (!tails.lookup(reduce.getTile()))
+          return;
+        reductions.push_back(reduce);
+      } else if (op->getNumResults() == 1 &&
+                 tile::lengthOf(op->getResult(0)) == length) {
+        Value tail = findTail(*op);
+        tails[op->getResult(0)] = tail;
+      }
+    }
+    // Backwards: a tail may be the result of an earlier reduction.
+    for (tile::ReduceOp reduce : llvm::reverse(reductions))
+      addTail(reduce);
+    forEachTile(kernel, [&](Value tile) {
+      if (tile::lengthOf(tile) == length)
+        retype(tile, kept);
+    });
+  }
+
+private:
+  /// The one value that the result has in the part cut off, or null.
+  Value findTail(Operation &op) {
+    OpBuilder builder(&op);
+    Value result = op.getResult(0);
+    if (maskEnds.lookup_or(result, length) <= kept)
+      return arith::ConstantIntOp::create(builder, op.getLoc(), 0, 1);
+    if (isTrueFrom(op, kept))
+      return arith::ConstantIntOp::create(builder, op.getLoc(), 1, 1);
+    if (Value scalar = getSplatScalar(builder, result))
+      return scalar;
+    if (auto load = dyn_cast<tile::LoadOp>(op))
+      return tails.lookup(load.getOther());
+    if (!op.hasTrait<OpTrait::Elementwise>())
+      return {};
+    SmallVector<Value> operands;
+    for (Value operand : op.getOperands())
+      operands.push_back(tile::isTile(operand) ? tails.lookup(operand)
+                                               : operand);
+    if (APInt taken; isa<arith::SelectOp>(op) && operands[0] &&
+                     matchPattern(operands[0], m_ConstantInt(&taken)))
+      return operands[taken.isZero() ? 2 : 1];
+    if (llvm::is_contained(operands, Value()))
+      return {};
+    return cloneElementwise(builder, &op, operands);
+  }
+
+  void addTail(tile::ReduceOp reduce) {
+    OpBuilder builder(reduce.getContext());
+    builder.setInsertionPointAfter(reduce);
+    Location loc = reduce.getLoc();
+    Value tail = tails.lookup(reduce.getTile());
+    Type type = tail.getType();
+    if (reduce.getKind() == tile::ReduceKind::Sum) {
+      Value count =
+          arith::ConstantIntOp::create(builder, loc, length - kept, 64);
+      if (isa<FloatType>(type))
+        tail = arith::MulFOp::create(
+            builder, loc, tail,
+            arith::SIToFPOp::create(builder, loc, type, count));
+      else
+        tail = arith::MulIOp::create(
+            builder, loc, tail,
+            type.isInteger(64)
+                ? count
+                : arith::TruncIOp::create(builder, loc, type, count));
+    }
+    Value total = tile::combine(builder, loc, reduce.getKind(), reduce, tail);
+    reduce.getResult().replaceAllUsesExcept(total, total.getDefiningOp());
+  }
+
+  func::FuncOp kernel;
+  const DenseMap<Value, int64_t> &maskEnds;
+  int64_t length, kept;
+  DenseMap<Value, Value> tails;
+};
+
+LogicalResult foldTrueMask(arith::CmpIOp compare, PatternRewriter &rewriter) {
+  std::optional<Bound> bound = Bound::of(compare);
+  if (!bound || bound->constant.value_or(0) < tile::lengthOf(compare))
+    return failure();
+  rewriter.replaceOpWithNewOp<arith::ConstantOp>(
+      compare,
+      DenseElementsAttr::get(cast<ShapedType>(compare.getType()), true));
+  return success();
+}
+
+struct EliminateMasks : impl::EliminateMasksBase<EliminateMasks> {
+  void runOnOperation() override {
+    func::FuncOp kernel = getOperation();
+    DenseMap<Value, int64_t> maskEnds = findMaskEnds(kernel);
+    // Shortest first, so that no tile is taken for one of another length.
+    std::map<int64_t, int64_t> keptOfLength;
+    for (const Access &access : Access::collect(kernel)) {
+      int64_t length = tile::lengthOf(access.offsets);
+      int64_t &kept = keptOfLength.try_emplace(length, 1).first->second;
+      kept = std::max(kept, maskEnds.lookup_or(access.mask, length));
+    }
+    for (auto [length, kept] : keptOfLength)
+      if (kept < length)
+        Shortener(kernel, maskEnds, length, kept).run();
+    applyOnce(kernel, foldTrueMask);
+  }
+};
+
+} // namespace
+} // namespace normc

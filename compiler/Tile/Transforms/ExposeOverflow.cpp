@@ -1,0 +1,93 @@
+// Keeps a norm whose squares overflow from passing for a row of zeros.
+
+#include "compiler/Tile/Transforms/Passes.h"
+#include "compiler/Tile/Transforms/Rewriting.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+
+#include <cmath>
+
+using namespace mlir;
+
+namespace normc {
+
+#define GEN_PASS_DEF_EXPOSEOVERFLOW
+#include "compiler/Tile/Transforms/Passes.h.inc"
+
+namespace {
+
+bool isRow(Value value) {
+  return tile::isTile(value) && !value.getDefiningOp<tile::SplatOp>();
+}
+
+bool isSum(Operation *op) {
+  return isa<tile::ReduceOp, tile::GroupReduceOp>(op) &&
+         op->getAttrOfType<tile::ReduceKindAttr>("kind").getValue() ==
+             tile::ReduceKind::Sum;
+}
+
+/// The values that an `exp` is computed from.
+DenseSet<Value> findExponents(ArrayRef<Operation *> ops) {
+  DenseSet<Value> exponents;
+  for (Operation *op : llvm::reverse(ops))
+    if (isa<math::ExpOp>(op) ||
+        (op->getNumResults() == 1 && exponents.contains(op->getResult(0))))
+      exponents.insert_range(op->getOperands());
+  return exponents;
+}
+
+/// The operand whose infinity would give a zero. A power that is written with
+/// `exp` and `log` has one too.
+OpOperand *findDivisor(Operation *op, const DenseSet<Value> &exponents) {
+  if (isa<arith::DivFOp>(op))
+    return &op->getOpOperand(1);
+  if (isa<math::RsqrtOp>(op) ||
+      (isa<math::LogOp>(op) && exponents.contains(op->getResult(0))))
+    return &op->getOpOperand(0);
+  return nullptr;
+}
+
+/// Only this use changes, so a comparison still sees the infinity.
+void replaceInfinity(OpOperand &use) {
+  Builder b(use.getOwner()->getLoc(), use.getOwner());
+  auto splat = use.get().getDefiningOp<tile::SplatOp>();
+  Value divisor = splat ? splat->getOperand(0) : use.get();
+  Value overflows =
+      arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, divisor,
+                            filled(b, divisor.getType(), HUGE_VAL));
+  Value exposed = arith::SelectOp::create(
+      b, overflows, filled(b, divisor.getType(), std::nan("")), divisor);
+  use.set(splat ? tile::splatLike(b, b.getLoc(), exposed, splat.getType())
+                : exposed);
+}
+
+struct ExposeOverflow : impl::ExposeOverflowBase<ExposeOverflow> {
+  void runOnOperation() override {
+    SmallVector<Operation *> ops = listOps(getOperation());
+    DenseSet<Value> exponents = findExponents(ops);
+    // What is computed from a product of two rows, and from a sum of those.
+    DenseSet<Value> squares, totals;
+    for (Operation *op : ops) {
+      if (op->getNumResults() != 1 || isa<math::ExpOp>(op) ||
+          !isa<FloatType>(getElementTypeOrSelf(op->getResult(0))))
+        continue;
+      if (OpOperand *divisor = findDivisor(op, exponents);
+          divisor && totals.contains(divisor->get()))
+        replaceInfinity(*divisor);
+      auto takes = [&](const DenseSet<Value> &values) {
+        return llvm::any_of(op->getOperands(), [&](Value value) {
+          return values.contains(value);
+        });
+      };
+      if (takes(totals) || (isSum(op) && takes(squares)))
+        totals.insert(op->getResult(0));
+      if (takes(squares) ||
+          (isa<arith::MulFOp, math::FmaOp>(op) &&
+           llvm::all_of(op->getOperands().take_front(2), isRow)))
+        squares.insert(op->getResult(0));
+    }
+  }
+};
+
+} // namespace
+} // namespace normc

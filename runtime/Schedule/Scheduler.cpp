@@ -1,0 +1,312 @@
+#include "runtime/Schedule/Scheduler.h"
+
+#include "runtime/Schedule/CostModel.h"
+#include "runtime/Schedule/ScheduleDraft.h"
+
+#include "llvm/Support/MathExtras.h"
+
+namespace normc {
+namespace {
+
+constexpr int64_t maxVectorWidth = 16;
+/// Accesses of one tile in straight-line code. More would compile slowly.
+constexpr int64_t maxAccesses = 64;
+
+class Picker : ScheduleDraft {
+public:
+  explicit Picker(const ScheduleDraft &draft) : ScheduleDraft(draft) {}
+
+  void run(int64_t numWarpsHint) {
+    require(!s.vectorWidth || (s.vectorWidth <= maxVectorWidth &&
+                               llvm::isPowerOf2_64(s.vectorWidth)),
+            "vector_width must be 1, 2, 4, 8 or 16");
+    if (pinned != Schedule())
+      because("the caller pinned {0}", pinned.str());
+    if (target.kind == TargetInfo::Host)
+      forHost();
+    else if (facts.rows)
+      forRowsOnGpu();
+    else
+      forGpu(numWarpsHint);
+  }
+
+private:
+  void forHost() {
+    constexpr int64_t accumulators = 4;
+    int64_t vector = s.vectorWidth
+                         ? s.vectorWidth
+                         : std::min(lanes, floorPowerOfTwo(2 * length - 1));
+    bool fits = length <= 2 * accumulators * vector;
+    s = {.blockSize = fits ? roundUp(length, vector)
+                           : std::max(accumulators * vector, facts.groupSize),
+         .numWarps = 1,
+         .threadsPerRow = 1,
+         .rowsPerBlock = 1,
+         .vectorWidth = vector};
+    because("on a CPU one thread runs a row, {0} lanes at a time", vector);
+    if (fits && facts.isStraightLine && facts.reductions && !facts.splitRows) {
+      // Half the registers, of which a CPU with narrower vectors has 16.
+      int64_t held = lanes < 16 ? 8 : 16;
+      s.rowsPerBlock = std::clamp<int64_t>(
+          floorPowerOfTwo(held / ceilDiv(length, vector)), 2, 8);
+      because("{0} rows are unrolled and jammed, to overlap their reductions",
+              s.rowsPerBlock);
+    }
+    if (!fits)
+      because("{0} vectors a step keep that many sums in flight", accumulators);
+  }
+
+  /// As many rows of 2-D tiles as give each thread of a large block two
+  /// vectors.
+  void forRowsOnGpu() {
+    constexpr int64_t usualVectorWidth = 8;
+    require(!s.rowsPerBlock || facts.rows % s.rowsPerBlock == 0,
+            "rows_per_block must divide the rows of every 2-D tile");
+    if (s.rowsPerBlock)
+      return;
+    int64_t blockThreads =
+        s.numWarps ? s.numWarps * lanes : profile.maxRowThreads;
+    int64_t threads = s.threadsPerRow ? s.threadsPerRow
+                                      : ceilDiv(length, 2 * usualVectorWidth);
+    s.rowsPerBlock = floorPowerOfTwo(
+        std::min(blockThreads / threads, facts.rows & -facts.rows));
+  }
+
+  /// Zero if the rows are better not peeled.
+  int64_t pickPeeledWidth() const {
+    int64_t whole = facts.peeledWidth, half = whole / 2;
+    if (facts.vectorWidth > 1 && length < profile.minPeeledVectors * whole)
+      return 0;
+    // A weight is not shifted in narrower vectors. More of them would be given
+    // more threads.
+    constexpr int64_t narrowest = 4, mostVectors = 4 * fewestPeeledThreads;
+    // With several reductions, a short row is bound by its instructions.
+    bool isBetterHalved = facts.reductions > 1 && !facts.isPersistent &&
+                          half >= narrowest && peelsAt(facts, half) &&
+                          countVectors(facts, half) <= mostVectors &&
+                          countElements(facts, half, fewestPeeledThreads) <
+                              countElements(facts, whole, fewestPeeledThreads);
+    return isBetterHalved ? half : whole;
+  }
+
+  void forGpu(int64_t numWarpsHint) {
+    if (!s.vectorWidth)
+      s.vectorWidth = std::max(
+          {facts.vectorWidth, pickPeeledWidth(), facts.groupSize / lanes});
+    require(s.vectorWidth * lanes >= facts.groupSize,
+            "a warp must hold a group of " + std::to_string(facts.groupSize) +
+                " at once; raise vector_width");
+    if (peelsAt(facts, s.vectorWidth))
+      because("the rows are misaligned alike, so a head is peeled off each, "
+              "and the rest takes {0} elements an access",
+              s.vectorWidth);
+    else if (!pinned.vectorWidth)
+      because("alignment, strides and masks allow {0} element(s) an access",
+              s.vectorWidth);
+    if (facts.splitRows) {
+      s.rowsPerBlock = facts.splitRows;
+      because("a block works on {0} row(s) of the 2-D tiles at a time",
+              s.rowsPerBlock);
+    }
+    require(facts.isPersistent || !s.margin, "sm_margin is for row functions");
+    pickRowThreads(*this);
+    if (facts.isPersistent)
+      pickPersistence();
+
+    if (!s.rowsPerBlock)
+      pickRows(numWarpsHint);
+    int64_t threads = s.blockThreads();
+    require(threads % lanes == 0 && threads <= maxBlockThreads &&
+                (!s.numWarps || s.numWarps * lanes == threads),
+            "threads_per_row times rows_per_block, over blocks_per_row, must "
+            "be num_warps whole warps of " +
+                std::to_string(lanes) + " lanes, and at most 1024 threads");
+    s.numWarps = threads / lanes;
+    pickBlockSize();
+    if (s.blockSize < length)
+      s.blockSize = roundUp(s.blockSize, facts.groupSize);
+    if (!facts.isPersistent)
+      hideLatency();
+    require(!facts.bytesAccumulated || s.blockSize >= length ||
+                s.rowsPerBlock == 1,
+            "a streamed sum across rows needs one row a block");
+  }
+
+  bool holds(bool loadsAhead) const {
+    Schedule trial = s;
+    trial.rowsPerBlock = std::max<int64_t>(s.rowsPerBlock, 1);
+    return holdsRow(facts, target, trial, loadsAhead);
+  }
+
+  void pickPersistence() {
+    int64_t span = s.threadsPerRow * s.vectorWidth;
+    if (!s.blockSize && facts.bytesAccumulated)
+      s.blockSize = holds(/*loadsAhead=*/false) ? roundUp(length, span)
+                                                : span * minAccesses();
+    bool isStreamed = s.blockSize && s.blockSize < length;
+    // Small blocks fit an SM closely, whatever registers they take.
+    int64_t blockThreads =
+        s.margin ? profile.maxRowThreads : profile.usualRowThreads;
+    if (!s.rowsPerBlock && !s.numWarps) {
+      s.rowsPerBlock =
+          isStreamed ? 1 : std::max<int64_t>(blockThreads / s.threadsPerRow, 1);
+      while (s.rowsPerBlock > 1 && s.threadsPerRow >= lanes &&
+             !holds(/*loadsAhead=*/false))
+        --s.rowsPerBlock;
+    }
+    if (!s.rowsPerBlock)
+      pickRows(/*numWarpsHint=*/0);
+    LatencyHiding hiding = s.getLatencyHiding(facts.getForm());
+    if (!pinned.stages) {
+      hiding.loadsAhead = holds(/*loadsAhead=*/true);
+      if (!hiding.loadsAhead)
+        hiding.prefetchIterations = 1;
+      else if (target.prefetches && starves(facts, target, s))
+        hiding.prefetchIterations = 2;
+    }
+    // More than one block on each would spread over the margin too.
+    if (!hiding.maxBlocksPerSm)
+      hiding.maxBlocksPerSm =
+          s.margin ? 1
+                   : std::max<int64_t>(residentThreads / s.blockThreads(), 1);
+    s.complete(hiding);
+    because("blocks are persistent, at most {0} an SM{1}",
+            hiding.maxBlocksPerSm,
+            hiding.loadsAhead ? ", and load each row an iteration early" : "");
+    if (hiding.prefetchIterations && target.prefetches && !isStreamed)
+      because("memory would idle, so a later row is prefetched into the cache");
+  }
+
+  void hideLatency() {
+    constexpr int64_t manyReductions = 3, fewElements = 16;
+    int64_t elements = s.blockSize / s.threadsPerRow;
+    if (s.blockSize < length)
+      return;
+    LatencyHiding hiding;
+    // Other kernels have enough blocks to an SM without it.
+    bool hasFewBlocks =
+        peelsAt(facts, s.vectorWidth) || s.blocksPerRow > 1 ||
+        (facts.reductions > 1 && s.threadsPerRow > profile.usualRowThreads);
+    if (!pinned.stages && target.prefetches && profile.hasLargeCache() &&
+        facts.isStraightLine && hasFewBlocks && !facts.splitRows &&
+        length >= profile.minPrefetchedLength) {
+      hiding.prefetchesRows = true;
+      because("a program prefetches the rows of a later one into the cache");
+    }
+    if (facts.hasLoops && !pinned.stages) {
+      hiding.prefetchRounds = 1;
+      if (target.prefetches)
+        because("a loop prefetches its next round into the cache");
+    } else if (!facts.hasLoops && !pinned.blocksPerSm &&
+               facts.reductions >= manyReductions && elements <= fewElements &&
+               2 * elements * facts.bytesPerElement <= profile.maxHeldBytes) {
+      hiding.minBlocksPerSm = residentThreads / (s.numWarps * lanes);
+      because("registers are rationed, so that other blocks run while one "
+              "waits for its many reductions");
+    }
+    s.complete(hiding);
+  }
+
+  void pickRows(int64_t numWarpsHint) {
+    int64_t wanted = minBlockThreads;
+    if (s.threadsPerRow < minBlockThreads)
+      wanted = std::clamp(numWarpsHint * lanes, minBlockThreads,
+                          profile.maxRowThreads);
+    s.rowsPerBlock =
+        ceilDiv(s.numWarps ? s.numWarps * lanes : wanted, s.threadsPerRow);
+    if (s.rowsPerBlock > 1)
+      because("{0} rows share a block, because small blocks cannot fill an SM",
+              s.rowsPerBlock);
+  }
+
+  void pickBlockSize() {
+    int64_t span = s.threadsPerRow * s.vectorWidth;
+    if (s.blockSize) {
+      s.blockSize = roundUp(std::min(s.blockSize, length), span);
+      require(s.blockSize / span <= maxAccesses,
+              "a thread would hold more than " + std::to_string(maxAccesses) +
+                  " vectors; lower BLOCK_SIZE_N or raise threads_per_row");
+      return;
+    }
+    // A vector takes at least one 4-byte register.
+    int64_t held =
+        ceilDiv(peelsAt(facts, s.vectorWidth) ? length - s.vectorWidth
+                                              : lengthClass,
+                span) *
+        std::max<int64_t>(4, s.vectorWidth * facts.bytesPerElement);
+    int64_t chunk = span * std::max<int64_t>(minAccesses(), 4);
+    int64_t carried = facts.bytesCarried / s.threadsPerRow;
+    if ((held <= profile.maxHeldBytes &&
+         held + carried <= profile.maxLoopBytes) ||
+        lengthClass <= chunk) {
+      s.blockSize = roundUp(length, span);
+      because("the row fits in registers, so it is read once");
+    } else {
+      s.blockSize = chunk;
+      because("holding the row would take {0} bytes a thread, more than "
+              "registers allow, so it is streamed",
+              held + carried);
+    }
+  }
+
+  int64_t residentThreads = std::min(profile.registers / profile.usualRegisters,
+                                     profile.maxResidentThreads);
+};
+
+/// A peeled row cannot be streamed, and a block adds up the sums of its rows in
+/// shared memory, whole.
+bool canPeel(const TileFacts &facts, const TargetInfo &target,
+             const Schedule &s) {
+  constexpr int64_t otherSharedBytes = 17 << 10;
+  int64_t sumBytes = std::max<int64_t>(maxAccessBytes / facts.peeledWidth, 4);
+  return s.blockSize >= facts.length &&
+         (!facts.bytesAccumulated || s.rowsPerBlock == 1 ||
+          s.rowsPerBlock * facts.length * sumBytes + otherSharedBytes <=
+              target.profile.sharedBytes);
+}
+
+} // namespace
+
+ScheduleChoice pickSchedule(const TileFacts &facts, const TargetInfo &target,
+                            const Schedule &pinned, int64_t numWarpsHint) {
+  ScheduleChoice choice{pinned};
+  Picker({facts, target, pinned, choice}).run(numWarpsHint);
+  if (target.kind == TargetInfo::Host || facts.rows || pinned.vectorWidth ||
+      !facts.peeledWidth || canPeel(facts, target, choice.schedule))
+    return choice;
+  TileFacts plain = facts;
+  plain.peeledWidth = 0;
+  return pickSchedule(plain, target, pinned, numWarpsHint);
+}
+
+ScheduleChoice pickForAnyBatch(const TileFacts &facts, const TileFacts &usual,
+                               const TargetInfo &target, const Schedule &pinned,
+                               int64_t numWarpsHint) {
+  ScheduleChoice own = pickSchedule(facts, target, pinned, numWarpsHint);
+  Schedule butMargin = pinned;
+  butMargin.margin = 0;
+  if (target.kind == TargetInfo::Host || !usual.reductions ||
+      butMargin != Schedule())
+    return own;
+  TileFacts common = usual;
+  common.isPersistent |= pinned.margin > 0;
+  ScheduleChoice batch = pickSchedule(common, target, pinned, numWarpsHint);
+  auto orderOf = [](const Schedule &s) {
+    return Schedule{.blockSize = s.blockSize,
+                    .threadsPerRow = s.threadsPerRow,
+                    .vectorWidth = s.vectorWidth,
+                    .margin = s.margin,
+                    .blocksPerRow = s.countBlocksPerRow()};
+  };
+  Schedule order = orderOf(batch.schedule);
+  if (order == orderOf(own.schedule))
+    return own;
+  if (facts.isPersistent && usual.bytesAccumulated >= facts.bytesAccumulated)
+    return batch;
+  ScheduleChoice choice = pickSchedule(facts, target, order, numWarpsHint);
+  choice.reasons.front() = "a row is summed in the order that it has in a "
+                           "batch in which only the weights are shared";
+  return choice;
+}
+
+} // namespace normc
