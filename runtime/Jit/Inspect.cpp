@@ -93,9 +93,9 @@ std::string explain(const BoundCall &call) {
 
   text += "resources\n";
   line("row in registers",
-       llvm::Twine(schedule.blockSize / schedule.threadsPerRow *
-                   facts.bytesPerElement *
-                   (facts.isPersistent && schedule.stages > 1 ? 2 : 1)) +
+       llvm::Twine(
+           schedule.blockSize / schedule.threadsPerRow * facts.bytesPerElement *
+           (schedule.getLatencyHiding(facts.getForm()).loadsAhead ? 2 : 1)) +
            " bytes a thread");
   if (kind == TargetInfo::Gpu)
     line("registers", describeRegisters(artifact, target));
