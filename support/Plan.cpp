@@ -33,7 +33,7 @@ std::string Plan::toJson() const {
               {"private_bytes", privateBytes},
               {"shared_bytes", sharedBytes},
               {"program_bytes", programBytes},
-              {"starts_early", startsEarly}}
+              {"starts_early", usesPdl}}
       .dump();
 }
 
@@ -66,7 +66,7 @@ Plan Plan::fromJson(std::string_view text) {
     plan.privateBytes = readInteger<int64_t>(json.at("private_bytes"));
     plan.sharedBytes = readInteger<int64_t>(json.at("shared_bytes"));
     plan.programBytes = readInteger<int64_t>(json.at("program_bytes"));
-    plan.startsEarly = json.value("starts_early", false);
+    plan.usesPdl = json.value("starts_early", false);
     const Schedule &schedule = plan.schedule;
     if (plan.programsPerBlock < 1 || plan.programsPerBlock > INT32_MAX ||
         plan.maxBlocks < 1 ||

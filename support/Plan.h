@@ -46,7 +46,7 @@ struct Plan {
   /// What one program reads and writes, as a measure of its work.
   int64_t programBytes = 0;
   /// The code itself waits for the kernels ahead of it in the stream.
-  bool startsEarly = false;
+  bool usesPdl = false;
 
   std::string toJson() const;
   /// Throws Failure if the text is damaged or of another version.

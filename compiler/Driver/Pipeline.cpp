@@ -159,7 +159,7 @@ void addLowering(OpPassManager &passes, const TargetInfo &info,
   LatencyHiding hiding = schedule.getLatencyHiding(form);
   passes.addPass(driver::createLowerToThreads(
       {info.name, schedule.threadsPerRow, schedule.rowsPerBlock,
-       schedule.countBlocksPerRow(), plan.startsEarly, hiding.prefetchRounds,
+       schedule.countBlocksPerRow(), plan.usesPdl, hiding.prefetchRounds,
        hiding.minBlocksPerSm, info.fencesShared}));
   passes.addPass(createCSEPass());
   passes.addPass(driver::createConvertThreadsToLLVM());
@@ -220,7 +220,7 @@ llvm::Expected<Artifact> compile(const TypedKernel &typed,
       std::min<int64_t>(INT32_MAX, info.gridThreads / schedule.blockThreads()) /
       schedule.countBlocksPerRow();
   // The next kernel would start in the margin, and wait there.
-  artifact.plan.startsEarly =
+  artifact.plan.usesPdl =
       specialisation.usesPdl && info.hasPdl && !schedule.margin;
   if (stage == Stage::Tile) {
     artifact.code = print(*module, /*withLocations=*/false);

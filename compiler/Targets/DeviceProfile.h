@@ -53,6 +53,8 @@ struct DeviceProfile {
   int64_t minPrefetchedLength = 128;
   /// Under PDL, later blocks start when there is nothing left to wait for.
   int64_t earlyBlocks = 512;
+  /// Partial sums that are added at once: one from each SM, in whole threads.
+  int64_t secondStageChunk = 144;
 
   // The cost model of a persistent kernel. It was fitted to some 2000 timings
   // of the library's backward kernels, at widths from 64 to 32768.

@@ -74,7 +74,7 @@ private:
       bind(getContextId, "cuCtxGetId");
     if (version >= cuda::greenContextVersion)
       bind(getResource, "cuCtxGetDevResource");
-    if (version >= cuda::earlyStartVersion) {
+    if (version >= cuda::pdlVersion) {
       bind(launchConfigured, "cuLaunchKernelEx");
       bind(countClusters, "cuOccupancyMaxActiveClusters");
       bind(capture.describe, "cuStreamGetCaptureInfo_v3");
@@ -112,16 +112,16 @@ public:
         "sm_" +
         std::to_string(10 * getAttribute(cuda::capabilityMajorAttribute) +
                        getAttribute(cuda::capabilityMinorAttribute));
-    multiprocessors = getAttribute(cuda::multiprocessorCountAttribute);
+    smCount = getAttribute(cuda::smCountAttribute);
     sharedBytes = getAttribute(cuda::sharedBytesAttribute);
     cacheBytes = getAttribute(cuda::cacheBytesAttribute);
     context = own;
     if (context.handle)
       examineContext();
     if (cuda.countClusters && getAttribute(cuda::clusterLaunchAttribute))
-      clusterBlocks = multiprocessors - withheldMultiprocessors;
+      clusterBlocks = smCount - withheldSms;
     fencesShared = cuda.version >= cuda::sharedFenceVersion;
-    startsEarly = cuda.launchConfigured && wantsEarlyStarts();
+    usesPdl = cuda.launchConfigured && wantsPdl();
   }
 
   GpuContext findContext(void *stream) const override {
@@ -138,12 +138,13 @@ public:
     return found;
   }
 
-  void launchEarly(GpuDriver::Handle function, const Schedule &schedule,
-                   std::array<uint32_t, 3> blocks, void *stream,
-                   void **options) const override {
+  void launchWithPdl(GpuDriver::Handle function, const Schedule &schedule,
+                     std::array<uint32_t, 3> blocks, void *stream,
+                     void **options) const override {
     using enum CudaCapture::Start;
-    auto [start, ahead] = startsEarly ? cuda.capture.choose(stream)
-                                      : CudaCapture::Choice{AfterItEnds};
+    auto [start, ahead] =
+        usesPdl ? cuda.capture.choose(stream, smCount - withheldSms)
+                : CudaCapture::Choice{AfterItEnds};
     if (start == AfterItEnds)
       return launch(function, schedule, blocks, stream, options);
     if (start == Alongside) {
@@ -157,8 +158,7 @@ public:
         throw;
       }
     }
-    static constexpr cuda::LaunchAttribute early{cuda::earlyStartAttribute,
-                                                 {1}};
+    static constexpr cuda::LaunchAttribute early{cuda::pdlAttribute, {1}};
     cuda::LaunchConfig config{blocks, threadsOf(schedule), 0, stream, &early,
                               1};
     cuda.check(cuda.launchConfigured(&config, function, nullptr, options),
@@ -200,9 +200,9 @@ private:
                      ", but the tensors are on cuda:" + std::to_string(device));
     // A GPU that cannot be partitioned need not answer.
     cuda::Resource resource{};
-    if (cuda.getResource && !cuda.getResource(context.handle, &resource,
-                                              cuda::multiprocessorResource))
-      withheldMultiprocessors = multiprocessors - resource.multiprocessors;
+    if (cuda.getResource &&
+        !cuda.getResource(context.handle, &resource, cuda::smResource))
+      withheldSms = smCount - resource.smCount;
   }
 
   static std::array<uint32_t, 3> threadsOf(const Schedule &schedule) {
@@ -263,7 +263,7 @@ private:
 
   const CudaDriver &cuda = CudaDriver::get();
   int device = 0;
-  bool startsEarly = false;
+  bool usesPdl = false;
   /// Created on demand, since listing devices should not cost their memory.
   mutable std::once_flag primaryCreated;
   mutable GpuDriver::Handle primary = nullptr;

@@ -22,7 +22,7 @@ CudaCapture::Choice CudaCapture::findStart(Handle kernel) const {
   cuda::Edge edge{};
   size_t count = 1;
   if (getDependencies(kernel, &source, &edge, &count) || !count ||
-      edge.type != cuda::earlyStartEdge)
+      edge.type != cuda::pdlEdge)
     return {Start::AfterItEnds};
   return {edge.fromPort == cuda::blocksStartedPort ? Start::Alongside
                                                    : Start::WhenLet,
@@ -30,12 +30,16 @@ CudaCapture::Choice CudaCapture::findStart(Handle kernel) const {
 }
 
 /// Kernels start faster than they run. Once the waiting blocks fill the GPU,
-/// the next kernel's are crowded onto the few multiprocessors that come free.
-bool CudaCapture::endsLongChain(Handle kernel) const {
+/// the next kernel's are crowded onto the few SMs that come free.
+/// A kernel that overfills it holds back all that follow by itself.
+bool CudaCapture::endsLongChain(Handle kernel, int64_t smCount) const {
   constexpr int mostStarted = 4;
+  constexpr int64_t mostThreadsPerSm = 2048;
   for (int started = 1; started < mostStarted; ++started) {
     auto [start, ahead] = findStart(kernel);
-    if (start != Start::Alongside)
+    cuda::KernelNode node{};
+    if (start != Start::Alongside || describeKernel(kernel, &node) ||
+        int64_t{node.blocks[0]} * node.threads[0] > smCount * mostThreadsPerSm)
       return false;
     kernel = ahead;
   }
@@ -53,7 +57,7 @@ std::optional<bool> CudaCapture::hasMargin(Handle function) const {
   return found == margins.end() ? std::nullopt : std::optional(found->second);
 }
 
-CudaCapture::Choice CudaCapture::choose(void *stream) const {
+CudaCapture::Choice CudaCapture::choose(void *stream, int64_t smCount) const {
   Handle ahead = findKernelAhead(stream);
   if (!ahead)
     return {Start::WhenLet};
@@ -64,9 +68,10 @@ CudaCapture::Choice CudaCapture::choose(void *stream) const {
   if (std::optional<bool> margin = hasMargin(node.function)) {
     if (*margin)
       return {Start::AfterItEnds, ahead};
-    return {endsLongChain(ahead) ? Start::WhenLet : Start::Alongside, ahead};
+    return {endsLongChain(ahead, smCount) ? Start::WhenLet : Start::Alongside,
+            ahead};
   }
-  // A kernel that starts early is likely to let the next one. To wait for the
+  // A kernel with PDL is likely to let the next one. To wait for the
   // word of another costs more than to wait for its end.
   if (findStart(ahead).start != Start::AfterItEnds)
     return {Start::WhenLet, ahead};
@@ -78,7 +83,7 @@ CudaCapture::Choice CudaCapture::choose(void *stream) const {
 CudaCapture::Result CudaCapture::setStart(void *stream, Choice choice) const {
   cuda::Edge edge{};
   if (choice.start == Start::Alongside)
-    edge = {.fromPort = cuda::blocksStartedPort, .type = cuda::earlyStartEdge};
+    edge = {.fromPort = cuda::blocksStartedPort, .type = cuda::pdlEdge};
   return setDependencies(stream, &choice.ahead, &edge, 1,
                          cuda::replaceDependencies);
 }

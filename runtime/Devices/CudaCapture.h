@@ -31,7 +31,7 @@ struct CudaCapture {
   };
 
   /// Any error is left for the launch to find.
-  Choice choose(void *stream) const;
+  Choice choose(void *stream, int64_t smCount) const;
 
   /// Says when the stream's next kernel may start. With Start::Alongside, that
   /// must be one that waits for the kernel ahead by itself.
@@ -52,7 +52,7 @@ private:
   Handle findKernelAhead(void *stream) const;
   /// Of a kernel that is in the graph already.
   Choice findStart(Handle kernel) const;
-  bool endsLongChain(Handle kernel) const;
+  bool endsLongChain(Handle kernel, int64_t smCount) const;
   /// Nothing if the kernel is not normc's.
   std::optional<bool> hasMargin(Handle function) const;
 

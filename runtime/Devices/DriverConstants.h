@@ -17,7 +17,7 @@ inline constexpr uintptr_t parameterSizeKey = 2;
 namespace normc::cuda {
 inline constexpr int unsupportedPtxVersion = 222;
 inline constexpr int sharedBytesAttribute = 8;
-inline constexpr int multiprocessorCountAttribute = 16;
+inline constexpr int smCountAttribute = 16;
 inline constexpr int cacheBytesAttribute = 38;
 inline constexpr int capabilityMajorAttribute = 75;
 inline constexpr int capabilityMinorAttribute = 76;
@@ -27,25 +27,25 @@ inline constexpr int errorLogSizeOption = 6;
 /// The first driver whose contexts have ids.
 inline constexpr int contextIdVersion = 12000;
 /// The first that can capture a programmatic dependent launch.
-inline constexpr int earlyStartVersion = 12030;
+inline constexpr int pdlVersion = 12030;
 /// The first with green contexts.
 inline constexpr int greenContextVersion = 12040;
 /// The first that reads PTX 8.6.
 inline constexpr int sharedFenceVersion = 12070;
-inline constexpr int earlyStartAttribute = 6;
+inline constexpr int pdlAttribute = 6;
 inline constexpr int activeCapture = 1;
 inline constexpr int kernelNodeType = 0;
 inline constexpr unsigned replaceDependencies = 1;
 inline constexpr uint8_t blocksStartedPort = 2;
-inline constexpr uint8_t earlyStartEdge = 1;
+inline constexpr uint8_t pdlEdge = 1;
 /// Handles up to this one stand for default streams of the current context.
 inline constexpr uintptr_t perThreadStream = 2;
-inline constexpr int multiprocessorResource = 1;
+inline constexpr int smResource = 1;
 
 /// CUdevResource.
 struct Resource {
   std::array<std::byte, 96> unused0;
-  uint32_t multiprocessors;
+  uint32_t smCount;
   std::array<std::byte, 44> unused1;
 };
 
@@ -92,7 +92,7 @@ struct Properties {
   std::array<std::byte, 40> unused0;
   size_t sharedBytes;
   std::array<std::byte, 84> unused1;
-  int multiprocessors;
+  int smCount;
   std::array<std::byte, 768> unused2;
   /// Such as "gfx942:sramecc+:xnack-".
   std::array<char, 256> architecture;

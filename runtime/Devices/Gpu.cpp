@@ -40,14 +40,15 @@ public:
                                   asPointer(gpu::parameterSizeKey), &bytes,
                                   asPointer(gpu.driver.endOfOptions)};
     // Placed among the last blocks of the kernel ahead, persistent ones may not
-    // all fit, and those left over then take their turns after the others.
-    constexpr int64_t fewBlocks = 2, fewTurns = 8;
-    bool mayStartEarly = artifact.plan.startsEarly && launch.mayStartEarly &&
-                         (launch.turns <= fewTurns || blocksEach <= fewBlocks);
+    // all fit, and those left over then run after the others.
+    constexpr int64_t fewBlocks = 2, fewIterations = 8;
+    bool mayUsePdl =
+        artifact.plan.usesPdl && launch.mayUsePdl &&
+        (launch.iterations <= fewIterations || blocksEach <= fewBlocks);
     Gpu::Scope scope(gpu);
-    if (mayStartEarly)
-      gpu.launchEarly(function, schedule, blocks, launch.stream,
-                      options.data());
+    if (mayUsePdl)
+      gpu.launchWithPdl(function, schedule, blocks, launch.stream,
+                        options.data());
     else
       gpu.launch(function, schedule, blocks, launch.stream, options.data());
   }
@@ -56,18 +57,18 @@ public:
   /// HIP may read the code again after it has loaded it.
   const Artifact artifact;
   GpuDriver::Handle function = nullptr;
-  /// Of a persistent kernel: on the GPU, and on each multiprocessor.
+  /// Of a persistent kernel: on the GPU, and on each SM.
   int64_t residentBlocks = 0, blocksEach = 0;
 };
 
 } // namespace
 
 std::string Gpu::describe() const {
-  return name + ", " + architecture + ", " + std::to_string(multiprocessors) +
-         " multiprocessors, driver for " + driver.describeVersion();
+  return name + ", " + architecture + ", " + std::to_string(smCount) +
+         " SMs, driver for " + driver.describeVersion();
 }
 
-bool wantsEarlyStarts() {
+bool wantsPdl() {
   static const bool isOn = [] {
     const char *given = std::getenv("NORMC_DEPENDENT_LAUNCH");
     std::string value = given ? given : "";
@@ -112,10 +113,10 @@ void Gpu::clear(uint64_t address, size_t bytes, void *stream) const {
 
 std::unique_ptr<LoadedKernel> Gpu::load(const Artifact &artifact) const {
   const Schedule &schedule = artifact.plan.schedule;
-  if (schedule.margin >= multiprocessors)
+  if (schedule.margin >= smCount)
     refuseArgument("sm_margin is " + std::to_string(schedule.margin) +
                    ", which leaves none of the GPU's " +
-                   std::to_string(multiprocessors) + " multiprocessors");
+                   std::to_string(smCount) + " SMs");
   if (artifact.plan.sharedBytes > sharedBytes)
     throw Failure(ErrorKind::Device,
                   "the kernel needs " +
@@ -142,8 +143,8 @@ std::unique_ptr<LoadedKernel> Gpu::load(const Artifact &artifact) const {
   // HIP's estimate may be zero for a kernel that does run.
   kernel->blocksEach = std::min<int64_t>(std::max(fit, 1), most);
   // A margin that suits the GPU may be all that a green context has.
-  int64_t usable = std::max<int64_t>(
-      multiprocessors - withheldMultiprocessors - schedule.margin, 1);
+  int64_t usable =
+      std::max<int64_t>(smCount - withheldSms - schedule.margin, 1);
   kernel->residentBlocks = std::max<int64_t>(
       usable * kernel->blocksEach / schedule.countBlocksPerRow(), 1);
   if (schedule.blocksPerRow > 1)

@@ -35,9 +35,10 @@ public:
               std::array<uint32_t, 3> blocks, void *stream,
               void **options) const;
   /// The same, for code that waits for the kernel ahead by itself.
-  virtual void launchEarly(GpuDriver::Handle function, const Schedule &schedule,
-                           std::array<uint32_t, 3> blocks, void *stream,
-                           void **options) const {
+  virtual void launchWithPdl(GpuDriver::Handle function,
+                             const Schedule &schedule,
+                             std::array<uint32_t, 3> blocks, void *stream,
+                             void **options) const {
     launch(function, schedule, blocks, stream, options);
   }
 
@@ -67,9 +68,9 @@ public:
   /// Such as "sm_90" or "gfx942:sramecc+:xnack-".
   std::string architecture;
   GpuContext context;
-  int64_t multiprocessors = 0;
+  int64_t smCount = 0;
   /// Those that the context leaves to others, as a green one does.
-  int64_t withheldMultiprocessors = 0;
+  int64_t withheldSms = 0;
   /// The most that a block may have.
   int64_t sharedBytes = 0;
   /// Of its L2 cache. Zero if that is not known.
@@ -96,7 +97,7 @@ protected:
 
 /// Whether kernels are to start before the one ahead has ended, where they can.
 /// NORMC_DEPENDENT_LAUNCH is read once.
-bool wantsEarlyStarts();
+bool wantsPdl();
 
 struct GpuVendor {
   /// As in the target "cuda:0".

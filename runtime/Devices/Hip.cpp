@@ -112,7 +112,7 @@ public:
     properties.name.back() = properties.architecture.back() = 0;
     name = properties.name.data();
     architecture = properties.architecture.data();
-    multiprocessors = properties.multiprocessors;
+    smCount = properties.smCount;
     sharedBytes = static_cast<int64_t>(properties.sharedBytes);
   }
 

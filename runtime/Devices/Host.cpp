@@ -31,14 +31,14 @@ public:
     int64_t total =
         launch.programs(0) * launch.programs(1) * launch.programs(2);
     int64_t programsPerThread = std::max<int64_t>(
-        1, getLeastBytesPerThread() / (programBytes + 1) / launch.turns);
+        1, getLeastBytesPerThread() / (programBytes + 1) / launch.iterations);
     int64_t threads = std::max<int64_t>(1, total / programsPerThread);
     if (threads > 1)
       threads = std::min<int64_t>(threads, countHostThreads());
     std::vector<std::byte> privateMemory(privateBytes * threads);
 
     bool exceedsCache =
-        total > uncachedBytes / (programBytes + 1) / launch.turns &&
+        total > uncachedBytes / (programBytes + 1) / launch.iterations &&
         gainsByBypassingCache();
 
     auto runShare = [&](int64_t thread, int64_t count) {

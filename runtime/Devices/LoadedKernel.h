@@ -26,9 +26,9 @@ struct Launch {
   std::span<const Region> regions;
   void *stream = nullptr;
   /// How many times a persistent program repeats its work.
-  int64_t turns = 1;
+  int64_t iterations = 1;
   /// Whether it may be a programmatic dependent launch.
-  bool mayStartEarly = true;
+  bool mayUsePdl = true;
 
   int64_t programs(int axis) const {
     return static_cast<int64_t>(slots.last(3)[axis]);

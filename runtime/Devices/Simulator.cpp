@@ -11,7 +11,7 @@ public:
       : LoadedKernel(plan.schedule), plan(std::move(plan)),
         code(std::move(code)), warpSize(warpSize) {}
 
-  /// Few, so that small tests take several turns.
+  /// Few, so that small tests take several iterations.
   int64_t countResidentBlocks() const override { return 3; }
 
   void launch(const Launch &launch) const override {

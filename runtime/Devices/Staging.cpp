@@ -84,7 +84,7 @@ void launchStaged(const Gpu &gpu, const LoadedKernel &kernel,
     }
   }
 
-  kernel.launch({.slots = slots, .mayStartEarly = false});
+  kernel.launch({.slots = slots, .mayUsePdl = false});
   gpu.driver.check(gpu.driver.synchronize(nullptr), "run the kernel");
   for (size_t i = 0; i < regions.size(); ++i)
     if (regions[i].isWritten)

@@ -1,6 +1,7 @@
 #include "runtime/Jit/Steps.h"
 
 #include "runtime/Jit/JitKernel.h"
+#include "runtime/Jit/Targets.h"
 #include "runtime/Jit/Unwrap.h"
 #include "runtime/Launch/BoundCall.h"
 
@@ -20,10 +21,9 @@ static constexpr const char *gpuStep = R"(
     nl.store(total{0} + element, nl.sum(parts), own)
     element -= elements{0})";
 
-/// Few threads an element, so that a warp reads neighbouring elements, and a
-/// chunk that covers a block from each multiprocessor of a large GPU.
+/// Few threads an element, so that a warp reads neighbouring elements.
 static constexpr const char *gpuSchedule =
-    "threads_per_row=16,rows_per_block=8,vector_width=1,BLOCK_SIZE_N=144";
+    "threads_per_row=16,rows_per_block=8,vector_width=1,BLOCK_SIZE_N=";
 
 /// The partials are added one after the other, which float64 can bear.
 static constexpr int32_t cpuSpan = 64;
@@ -90,6 +90,11 @@ Program<KernelRequest> listSteps(const BoundCall &call,
     else
       types.push_back({ArgumentType::Integer, DType::Int64});
   });
+  std::string schedule;
+  if (!onCpu)
+    schedule =
+        gpuSchedule +
+        std::to_string(targetFor(*request.place).profile.secondStageChunk);
   // It assumes nothing, so one kernel serves any shapes.
   std::vector<Assumption> nothing(types.size());
   program.steps.push_back({parameters,
@@ -97,7 +102,7 @@ Program<KernelRequest> listSteps(const BoundCall &call,
                            {findSecondStage(layout.summed.size(), types, onCpu),
                             {.place = request.place,
                              .assumptions = nothing,
-                             .schedule = onCpu ? "" : gpuSchedule}}});
+                             .schedule = schedule}}});
   return program;
 }
 

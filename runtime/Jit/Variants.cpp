@@ -18,7 +18,7 @@ std::string nameVariant(const TypedKernel &kernel,
   key.add(target.clusterBlocks);
   key.add(target.profile.hasLargeCache());
   key.add(target.fencesShared);
-  key.add(wantsEarlyStarts());
+  key.add(wantsPdl());
   // Only simulated code holds source locations, for its faults.
   key.addText(target.kind == TargetInfo::SimulatedGpu ? kernel.locatedIr
                                                       : kernel.ir);
@@ -94,7 +94,7 @@ Compiled compileVariant(const TypedKernel &kernel,
       {request.summed.begin(), request.summed.end()},
       request.period,
       {request.assumptions.begin(), request.assumptions.end()},
-      wantsEarlyStarts(),
+      wantsPdl(),
       target.fencesShared,
       request.fusesProducts};
   return computeInterruptibly([=, pinned = Schedule::parse(request.schedule),

@@ -18,7 +18,7 @@ struct Place {
   static const Place &onGpu(const GpuVendor &vendor, int ordinal);
 
   /// The same GPU in the context of `stream`, which for a default stream is the
-  /// current one. Each context has code and multiprocessors of its own.
+  /// current one. Each context has code and SMs of its own.
   const Place &forStream(void *stream) const;
   /// The same GPU and context, for code whose clusters have fewer blocks.
   const Place &withClustersBelow(int64_t blocks) const;

@@ -32,7 +32,7 @@ void run(const LoadedProgram &program, const Signature &signature,
     SmallList<uint64_t, 40> values;
     SmallList<Region> regions;
     Launch launch{.stream = call.stream,
-                  .mayStartEarly = !(call.flags & NORMC_CALL_NO_PDL)};
+                  .mayUsePdl = !(call.flags & NORMC_CALL_NO_PDL)};
     for (Slot slot : step.parameters) {
       if (slot.kind == Slot::Read || slot.kind == Slot::Written) {
         const View &view = signature.getTensor(slot.operand, sharing);
@@ -41,7 +41,7 @@ void run(const LoadedProgram &program, const Signature &signature,
       }
       values.push_back(signature.evaluate(slot, sharing));
       if (slot.kind == Slot::Iterations)
-        launch.turns = static_cast<int64_t>(values.back());
+        launch.iterations = static_cast<int64_t>(values.back());
     }
     for (Slot slot : step.grid)
       values.push_back(signature.evaluate(slot, sharing));

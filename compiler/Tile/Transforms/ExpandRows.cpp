@@ -2,8 +2,11 @@
 #include "compiler/Tile/Transforms/Groups.h"
 #include "compiler/Tile/Transforms/Passes.h"
 #include "compiler/Tile/Transforms/Rewriting.h"
+#include "support/Layout.h"
 
 #include "mlir/IR/ImplicitLocOpBuilder.h"
+
+#include <map>
 
 using namespace mlir;
 
@@ -13,12 +16,6 @@ namespace normc {
 #include "compiler/Tile/Transforms/Passes.h.inc"
 
 namespace {
-
-struct Operand {
-  Value base;
-  SmallVector<Value> rowStrides;
-  Value columnStride;
-};
 
 class RowExpander {
 public:
@@ -34,43 +31,31 @@ public:
     Operation *terminator = body.getTerminator();
     unsigned oldCount = body.getNumArguments();
 
-    SmallVector<std::pair<Value, Operand>> inputs;
-    for (unsigned i = 0; i < oldCount; ++i) {
-      Value old = body.getArgument(i);
-      if (tile::isTile(old) || function.getArgAttr(i, tile::perRowAttrName))
-        inputs.emplace_back(old, addOperand(old));
-      else
-        old.replaceAllUsesWith(addArgument(old.getType()));
-    }
-    SmallVector<Operand> outputs;
-    for (OpOperand &result : terminator->getOpOperands()) {
+    for (OpOperand &result : terminator->getOpOperands())
       if (isSummed(result))
         result.set(toAccumulator(result.get()));
-      outputs.push_back(addOperand(result.get()));
-    }
+    RowLayout layout{static_cast<int32_t>(oldCount),
+                     static_cast<int32_t>(terminator->getNumOperands()),
+                     static_cast<int32_t>(rank),
+                     static_cast<int32_t>(rank - kept), summed};
+    SmallVector<DictionaryAttr> attributes = addParameters(layout);
     findPosition();
-    SmallVector<std::pair<Value, Attribute>> weights;
-    for (const auto &[old, operand] : inputs)
-      weights.emplace_back(
-          operand.base,
-          function.getArgAttr(cast<BlockArgument>(old).getArgNumber(),
-                              tile::weightAttrName));
-    for (auto [index, operand] : llvm::enumerate(outputs))
-      weights.emplace_back(operand.base,
-                           function.getResultAttr(index, tile::weightAttrName));
 
-    for (auto &[old, operand] : inputs)
-      old.replaceAllUsesWith(load(operand, old.getType()));
+    for (int32_t i = 0; i < layout.inputs; ++i) {
+      Value old = body.getArgument(i);
+      old.replaceAllUsesWith(isTensor(i) ? load(i, old.getType())
+                                         : parameters.at({Slot::Number, i}));
+    }
     limitToWidth();
     if (failed(reloadSwaps(function)))
       return failure();
     b.setLoc(terminator->getLoc());
     // Rows go first, so that they can share the last loop of a stream.
     for (bool rows : {true, false})
-      for (auto [result, operand] :
-           llvm::zip(terminator->getOpOperands(), outputs))
+      for (OpOperand &result : terminator->getOpOperands())
         if (tile::isTile(result.get()) == rows)
-          store(result, operand);
+          store(result, layout.targetOf(
+                            static_cast<int32_t>(result.getOperandNumber())));
 
     terminator->setOperands({});
     function.walk([](tile::PerGroupOp op) { op.erase(); });
@@ -79,10 +64,7 @@ public:
     function.removeResAttrsAttr();
     function.setFunctionType(b.getFunctionType(body.getArgumentTypes(), {}));
     function->removeAttr(tile::rowwiseAttrName);
-    for (auto [base, isWeight] : weights)
-      if (isWeight)
-        function.setArgAttr(cast<BlockArgument>(base).getArgNumber(),
-                            tile::weightAttrName, isWeight);
+    function.setAllArgAttrs(attributes);
     return success();
   }
 
@@ -107,15 +89,37 @@ private:
                : arith::ExtFOp::create(end, result.getLoc(), type, result);
   }
 
-  Value addArgument(Type type) { return body.addArgument(type, b.getLoc()); }
+  bool isTensor(int32_t input) {
+    return tile::isTile(body.getArgument(input)) ||
+           function.getArgAttr(input, tile::perRowAttrName);
+  }
 
-  Operand addOperand(Value like) {
-    Operand operand{addArgument(
-        tile::PointerType::get(b.getContext(), getElementTypeOrSelf(like)))};
-    for (unsigned axis = 0; axis < rank; ++axis)
-      operand.rowStrides.push_back(addArgument(b.getI64Type()));
-    operand.columnStride = addArgument(b.getI64Type());
-    return operand;
+  /// Returns their attributes.
+  SmallVector<DictionaryAttr> addParameters(const RowLayout &layout) {
+    SmallVector<DictionaryAttr> attributes;
+    unsigned result = 0;
+    layout.visitMain(
+        [&](int32_t input) { return isTensor(input); },
+        [&](Slot slot) {
+          Type type = b.getI64Type();
+          Attribute isWeight;
+          if (slot.kind == Slot::Written) {
+            type = body.getTerminator()->getOperand(result).getType();
+            isWeight = function.getResultAttr(result++, tile::weightAttrName);
+          } else if (slot.kind == Slot::Read || slot.kind == Slot::Number) {
+            type = body.getArgument(slot.operand).getType();
+            isWeight = function.getArgAttr(slot.operand, tile::weightAttrName);
+          }
+          if (slot.kind <= Slot::Written)
+            type = tile::PointerType::get(b.getContext(),
+                                          getElementTypeOrSelf(type));
+          parameters[slot] = body.addArgument(type, b.getLoc());
+          NamedAttrList own;
+          if (isWeight)
+            own.set(tile::weightAttrName, isWeight);
+          attributes.push_back(own.getDictionary(b.getContext()));
+        });
+    return attributes;
   }
 
   Value index(int64_t value) {
@@ -126,15 +130,17 @@ private:
     return tile::splatLike(b, b.getLoc(), scalar, columns.getType());
   }
 
-  /// Returns this turn's row of the looped axes, and leaves in `program` the
-  /// row of the others. All programs take every turn, so that none is missing
-  /// at a barrier; one that has run out of rows repeats one, to no effect.
-  Value takeTurns(Value &program) {
-    Value sharers = addArgument(b.getI64Type());
-    Value perBlock = addArgument(b.getI64Type());
-    Value rows = addArgument(b.getI64Type());
-    Value turns = addArgument(b.getI64Type());
-    Value turn = tile::IterationOp::create(b, turns);
+  /// Returns this iteration's row of the looped axes, and leaves in `program`
+  /// the row of the others. All programs run every iteration, so that none is
+  /// missing at a barrier; one that has run out of rows repeats one, to no
+  /// effect.
+  Value findSharedRow(Value &program) {
+    Value sharers =
+        parameters.at({Slot::Sharers, 0, static_cast<int32_t>(rank - kept)});
+    Value perBlock = parameters.at({Slot::RowsPerBlock});
+    Value rows = parameters.at({Slot::SharedRows});
+    Value iterations = parameters.at({Slot::Iterations});
+    Value iteration = tile::IterationOp::create(b, iterations);
     Value own = program;
     if (kept > 0) {
       own = arith::RemUIOp::create(b, program, sharers);
@@ -145,10 +151,11 @@ private:
         arith::CmpIOp::create(b, arith::CmpIPredicate::eq, own,
                               arith::MulIOp::create(b, block, perBlock));
     Value row =
-        isAdjacent ? arith::AddIOp::create(b, turn,
-                                           arith::MulIOp::create(b, own, turns))
-                   : arith::AddIOp::create(
-                         b, own, arith::MulIOp::create(b, turn, sharers));
+        isAdjacent
+            ? arith::AddIOp::create(b, iteration,
+                                    arith::MulIOp::create(b, own, iterations))
+            : arith::AddIOp::create(
+                  b, own, arith::MulIOp::create(b, iteration, sharers));
     hasRow = arith::CmpIOp::create(b, arith::CmpIPredicate::slt, row, rows);
     Value last = arith::SubIOp::create(b, rows, index(1));
     if (period > 1) {
@@ -157,7 +164,7 @@ private:
       Value periods = arith::DivUIOp::create(b, first, index(period));
       Value rest = arith::AddIOp::create(
           b, arith::MulIOp::create(b, periods, index(period)),
-          arith::MulIOp::create(b, turn, sharers));
+          arith::MulIOp::create(b, iteration, sharers));
       row = arith::AddIOp::create(
           b, arith::RemUIOp::create(b, first, index(period)),
           arith::SelectOp::create(b, hasRow, rest, index(0)));
@@ -169,24 +176,23 @@ private:
   }
 
   void findPosition() {
-    SmallVector<Value> extents(rank);
-    for (unsigned axis = 1; axis < rank; ++axis)
-      extents[axis] = addArgument(b.getI64Type());
     indices.resize(rank);
     auto split = [&](Value rest, unsigned first, unsigned end) {
       for (unsigned axis = end - 1; axis > first; --axis) {
-        indices[axis] = arith::RemUIOp::create(b, rest, extents[axis]);
-        rest = arith::DivUIOp::create(b, rest, extents[axis]);
+        Value extent =
+            parameters.at({Slot::Extent, 0, static_cast<int32_t>(axis)});
+        indices[axis] = arith::RemUIOp::create(b, rest, extent);
+        rest = arith::DivUIOp::create(b, rest, extent);
       }
       indices[first] = rest;
     };
     Value program = tile::ProgramIdOp::create(b, 0U);
     if (kept < rank)
-      split(takeTurns(program), kept, rank);
+      split(findSharedRow(program), kept, rank);
     if (kept > 0)
       split(program, 0, kept);
 
-    width = addArgument(b.getI64Type());
+    width = parameters.at({Slot::Width});
     columns =
         tile::RangeOp::create(b, RankedTensorType::get(length, b.getI64Type()));
     mask = arith::CmpIOp::create(b, arith::CmpIPredicate::slt, columns,
@@ -194,27 +200,30 @@ private:
   }
 
   /// `places` is null for a per-row scalar.
-  Value offsetsOf(const Operand &operand, Value places, ValueRange at) {
+  Value offsetsOf(int32_t operand, Value places, ValueRange at) {
     Value start = index(0);
-    for (auto [row, stride] : llvm::zip(at, operand.rowStrides))
+    for (int32_t axis = 0; Value row : at) {
+      Value stride = parameters.at({Slot::Stride, operand, axis++});
       start = arith::AddIOp::create(b, start,
                                     arith::MulIOp::create(b, row, stride));
+    }
     if (!places)
       return start;
-    Value steps = arith::MulIOp::create(b, places, splat(operand.columnStride));
+    Value steps = arith::MulIOp::create(
+        b, places, splat(parameters.at({Slot::ColumnStride, operand})));
     return arith::AddIOp::create(b, steps, splat(start));
   }
 
-  Value load(const Operand &operand, Type type) {
+  Value load(int32_t operand, Type type) {
     bool isRow = isa<RankedTensorType>(type);
     Value offsets = offsetsOf(operand, isRow ? columns : Value(), indices);
     Value zero =
         isRow ? arith::ConstantOp::create(b, b.getZeroAttr(type)) : Value();
-    return tile::LoadOp::create(b, type, operand.base, offsets,
-                                isRow ? mask : Value(), zero);
+    return tile::LoadOp::create(b, type, parameters.at({Slot::Read, operand}),
+                                offsets, isRow ? mask : Value(), zero);
   }
 
-  void store(OpOperand &result, const Operand &operand) {
+  void store(OpOperand &result, int32_t operand) {
     Value value = result.get(), active = hasRow;
     bool isRow = tile::isTile(value);
     SmallVector<Value> at = indices;
@@ -234,21 +243,22 @@ private:
     if (auto groups = value.getDefiningOp<tile::PerGroupOp>())
       return storeGroups(groups, operand, active);
     Value offsets = offsetsOf(operand, isRow ? columns : Value(), at);
-    auto write = tile::StoreOp::create(b, value, operand.base, offsets, active);
+    auto write = tile::StoreOp::create(
+        b, value, parameters.at({Slot::Written, operand}), offsets, active);
     write.setAccumulate(isSummed(result));
     // The runtime refuses a result whose elements overlap.
     write.setDistinct(true);
   }
 
-  void storeGroups(tile::PerGroupOp groups, const Operand &operand,
-                   Value active) {
+  void storeGroups(tile::PerGroupOp groups, int32_t operand, Value active) {
     Value size = splat(index(static_cast<int64_t>(groups.getSize())));
     Value group = arith::DivUIOp::create(b, columns, size);
     Value isFirst =
         arith::CmpIOp::create(b, arith::CmpIPredicate::eq, columns,
                               arith::MulIOp::create(b, group, size));
     Value offsets = offsetsOf(operand, group, indices);
-    tile::StoreOp::create(b, groups.getTile(), operand.base, offsets,
+    tile::StoreOp::create(b, groups.getTile(),
+                          parameters.at({Slot::Written, operand}), offsets,
                           arith::AndIOp::create(b, active, isFirst))
         .setGroup(groups.getSize());
   }
@@ -275,6 +285,7 @@ private:
   }
 
   func::FuncOp function;
+  std::map<Slot, Value> parameters;
   Block &body;
   ImplicitLocOpBuilder b;
   unsigned rank, kept;

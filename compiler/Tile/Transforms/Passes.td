@@ -63,15 +63,11 @@ def ExposeOverflow : Pass<"tile-expose-overflow", "::mlir::func::FuncOp"> {
 def ExpandRows : Pass<"tile-expand-rows", "::mlir::func::FuncOp"> {
   let summary = "Turn a row function into a kernel with a program for each row";
   let description = [{
-    Each tensor argument, and then each result, becomes a pointer, `rank` row
-    strides and a column stride. Other arguments stay in place. Last come the
-    extents of all the leading axes but the first, and the width. Every load
-    precedes every store, so a result may be one of the inputs.
+    The kernel's parameters are those of `RowLayout` in `support/Layout.h`. Every
+    load precedes every store, so a result may be one of the inputs.
 
     With `looped`, the kernel is persistent: its programs share out the last
-    `looped` leading axes in a grid-stride loop. Four more arguments precede
-    the width: the programs that share those axes, the programs in a block, the
-    rows of those axes, and the iterations. A `summed` result becomes a buffer of
+    `looped` leading axes in a grid-stride loop. A `summed` result becomes a buffer of
     float32 or float64 partial sums, one for each block, and its stride for the
     first looped axis steps from one block's to the next.
   }];

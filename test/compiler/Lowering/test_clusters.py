@@ -48,7 +48,7 @@ def test_a_streamed_row_is_right(clustered):
 
 @pytest.mark.parametrize("width", [2048, 2051])
 @pytest.mark.parametrize("blocks", [2, 8])
-def test_many_turns_of_several_reductions_are_right(clustered, blocks, width):
+def test_many_iterations_of_several_reductions_are_right(clustered, blocks, width):
     rows = 29 if clustered.name == "sim" else 9001
     args = leaves(clustered, (rows, width), (width,), (width,))
     schedule = spread(blocks, 64)

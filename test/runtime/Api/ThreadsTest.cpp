@@ -121,10 +121,10 @@ TEST_F(Threads, ThoseThatEachParseAKernelCompileEachVariantOnce) {
   EXPECT_EQ(runTogether(work), 3U);
 }
 
-TEST_F(Threads, ABackwardAndItsFinisherCompileOnce) {
+TEST_F(Threads, ABackwardAndItsSecondStageCompileOnce) {
   normc::Kernel project = normc::Module::parse(source)["project"];
   auto work = [&](int thread) { Problem(24, thread).train(project, "cpu"); };
-  // Another test may have compiled the finisher.
+  // Another test may have compiled the second stage.
   EXPECT_THAT(runTogether(work), testing::AnyOf(1U, 2U));
 }
 

@@ -103,8 +103,8 @@ TEST_F(Context, HostTensorsAreStagedInTheCurrentOne) {
   EXPECT_THAT(driver.contextsOfMemory, ElementsAre(own.id));
 }
 
-TEST_F(Context, APersistentGridIsForItsMultiprocessors) {
-  own.multiprocessors = 3;
+TEST_F(Context, APersistentGridIsForItsSms) {
+  own.smCount = 3;
   auto countBlocks = [&](const char *schedule) {
     EXPECT_EQ(launchOn(0, 76, {.stream = &stream, .schedule = schedule}, 9999),
               "");

@@ -25,9 +25,7 @@ auto isLaunch(int gpu, void *stream) {
                Field(&FakeDriver::Launch::stream, stream));
 }
 
-auto startsEarly(bool does) {
-  return Field(&FakeDriver::Launch::startsEarly, does);
-}
+auto usesPdl(bool does) { return Field(&FakeDriver::Launch::usesPdl, does); }
 
 } // namespace
 
@@ -78,14 +76,14 @@ TEST_P(Driver, APersistentGridKeepsOffItsMargin) {
               HasSubstr("leaves none of the GPU's 4"));
 }
 
-TEST_P(Driver, OnlyNvidiasKernelsStartEarly) {
+TEST_P(Driver, OnlyNvidiasKernelsUsePdl) {
   EXPECT_EQ(launchOn(0, 92), "");
-  EXPECT_EQ(driver.launches.at(0).startsEarly, !isHip());
+  EXPECT_EQ(driver.launches.at(0).usesPdl, !isHip());
 }
 
 TEST_P(Driver, InAGraphTheKernelAheadDecidesHowEarly) {
   if (isHip())
-    GTEST_SKIP() << "only NVIDIA's kernels start early";
+    GTEST_SKIP() << "only NVIDIA's kernels use PDL";
   using Node = FakeDriver::Node;
   int stream = 0;
   driver.isCapturing = true;
@@ -93,15 +91,15 @@ TEST_P(Driver, InAGraphTheKernelAheadDecidesHowEarly) {
   auto after = [&](Node ahead) {
     driver.ahead = ahead;
     EXPECT_EQ(launchOn(0, 92, {.stream = &stream}), "");
-    return std::pair(driver.launches.back().startsEarly,
+    return std::pair(driver.launches.back().usesPdl,
                      driver.ahead.value_or(Node()).isJoined);
   };
   EXPECT_EQ(after({}), std::pair(false, true));
   EXPECT_EQ(after({.sharedBytes = 1024}), std::pair(false, false));
-  EXPECT_EQ(after({.sharedBytes = 1024, .startsEarly = true}),
+  EXPECT_EQ(after({.sharedBytes = 1024, .usesPdl = true}),
             std::pair(true, false));
   EXPECT_EQ(
-      after({.startsEarly = true, .function = driver.launches.back().function}),
+      after({.usesPdl = true, .function = driver.launches.back().function}),
       std::pair(false, true))
       << "normc's own lets no kernel start";
   Node first{.function = driver.launches.back().function}, second = first;
@@ -110,6 +108,9 @@ TEST_P(Driver, InAGraphTheKernelAheadDecidesHowEarly) {
   first.alongside = &first;
   EXPECT_EQ(after(second), std::pair(true, false))
       << "a long chain would fill the GPU with blocks that wait";
+  first.blocks = 1000;
+  EXPECT_EQ(after(second), std::pair(false, true))
+      << "a kernel that overfills the GPU holds the chain back by itself";
   EXPECT_EQ(launchOn(0, 92, {.schedule = "sm_margin=1"}), "");
   EXPECT_EQ(after({.function = driver.launches.back().function}),
             std::pair(false, false))
@@ -121,11 +122,11 @@ TEST_P(Driver, InAGraphTheKernelAheadDecidesHowEarly) {
   EXPECT_FALSE(ahead.isJoined) << "another's kernel would start too soon";
 }
 
-TEST_P(Driver, NoKernelOfACallStartsEarlyIfItsFlagSaysSo) {
+TEST_P(Driver, NoKernelOfACallUsesPdlIfItsFlagSaysSo) {
   int stream = 0;
   runBackward(0, 3, {.stream = &stream});
   EXPECT_THAT(driver.launches,
-              ElementsAre(startsEarly(!isHip()), startsEarly(!isHip())));
+              ElementsAre(usesPdl(!isHip()), usesPdl(!isHip())));
   driver.launches.clear();
   for (bool isCapturing : {false, true}) {
     driver.isCapturing = isCapturing;
@@ -136,15 +137,15 @@ TEST_P(Driver, NoKernelOfACallStartsEarlyIfItsFlagSaysSo) {
     EXPECT_FALSE(driver.ahead.value().isJoined);
   }
   EXPECT_THAT(driver.launches,
-              AllOf(testing::SizeIs(6), testing::Each(startsEarly(false))));
+              AllOf(testing::SizeIs(6), testing::Each(usesPdl(false))));
 }
 
-TEST_P(Driver, NoKernelStartsEarlyIfThatIsTurnedOffOrTheDriverIsOld) {
+TEST_P(Driver, NoKernelUsesPdlIfThatIsTurnedOffOrTheDriverIsOld) {
   // Both are read once, so each gets a new process.
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   auto launchAfter = [&](auto change) {
     change();
-    std::_Exit(!launchOn(0, 92).empty() || driver.launches.at(0).startsEarly);
+    std::_Exit(!launchOn(0, 92).empty() || driver.launches.at(0).usesPdl);
   };
   EXPECT_EXIT(launchAfter([] { setenv("NORMC_DEPENDENT_LAUNCH", "0", 1); }),
               testing::ExitedWithCode(0), "");

@@ -20,7 +20,7 @@ static_assert(sizeof(constants::LaunchConfig) == sizeof(CUlaunchConfig));
 static_assert(sizeof(constants::Edge) == sizeof(CUgraphEdgeData));
 static_assert(sizeof(constants::KernelNode) == sizeof(CUDA_KERNEL_NODE_PARAMS));
 static_assert(sizeof(constants::Resource) == sizeof(CUdevResource));
-static_assert(offsetof(constants::Resource, multiprocessors) ==
+static_assert(offsetof(constants::Resource, smCount) ==
               offsetof(CUdevResource, sm.smCount));
 
 FakeDriver &getFakeCuda() {
@@ -97,7 +97,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute,
   case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
     return give(value, 0);
   case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
-    return give(value, FakeDriver::multiprocessors);
+    return give(value, FakeDriver::smCount);
   case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK:
     return give(value, device == 1 ? 8 : 48 << 10);
   case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE:
@@ -137,7 +137,7 @@ CUresult cuCtxGetId(CUcontext context, unsigned long long *id) {
 }
 CUresult cuCtxGetDevResource(CUcontext context, CUdevResource *resource,
                              CUdevResourceType type) {
-  resource->sm.smCount = reinterpret_cast<Context *>(context)->multiprocessors;
+  resource->sm.smCount = reinterpret_cast<Context *>(context)->smCount;
   return require(type == CU_DEV_RESOURCE_TYPE_SM);
 }
 CUresult cuStreamGetCtx(CUstream stream, CUcontext *context) {
@@ -228,7 +228,7 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function,
       config->blockDimX, config->blockDimY, config->blockDimZ,
       config->sharedMemBytes, config->hStream, parameters, extra);
   if (result == CUDA_SUCCESS)
-    fake.launches.back().startsEarly =
+    fake.launches.back().usesPdl =
         config->attrs->value.programmaticStreamSerializationAllowed == 1;
   return result;
 }
@@ -265,12 +265,14 @@ CUresult cuGraphNodeGetType(CUgraphNode, CUgraphNodeType *type) {
 CUresult cuGraphKernelNodeGetParams(CUgraphNode node,
                                     CUDA_KERNEL_NODE_PARAMS *parameters) {
   *parameters = {.func = reinterpret_cast<CUfunction>(asNode(node).function),
+                 .gridDimX = asNode(node).blocks,
+                 .blockDimX = 256,
                  .sharedMemBytes = asNode(node).sharedBytes};
   return CUDA_SUCCESS;
 }
 CUresult cuGraphNodeGetDependencies_v2(CUgraphNode node, CUgraphNode *source,
                                        CUgraphEdgeData *edge, size_t *count) {
-  if (asNode(node).startsEarly || asNode(node).alongside)
+  if (asNode(node).usesPdl || asNode(node).alongside)
     edge->type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
   if (asNode(node).alongside)
     edge->from_port = CU_GRAPH_KERNEL_NODE_PORT_LAUNCH_ORDER;

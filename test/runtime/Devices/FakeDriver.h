@@ -19,7 +19,7 @@
 #include <vector>
 
 struct FakeDriver {
-  static constexpr int gpuCount = 3, multiprocessors = 4, blocksThatFit = 2,
+  static constexpr int gpuCount = 3, smCount = 4, blocksThatFit = 2,
                        clustersThatFit = 3;
 
   /// CUDA's. Its address is its handle.
@@ -27,7 +27,7 @@ struct FakeDriver {
     static inline uint64_t lastId = 1000;
 
     int gpu = 0;
-    unsigned multiprocessors = FakeDriver::multiprocessors;
+    unsigned smCount = FakeDriver::smCount;
     /// The blocks of the largest cluster that fits.
     unsigned clusterBlocks = 8;
     uint64_t id = ++lastId;
@@ -47,18 +47,19 @@ struct FakeDriver {
     void *stream;
     unsigned blocks;
     std::vector<uint64_t> slots;
-    bool startsEarly = false;
+    bool usesPdl = false;
     Function *function = nullptr;
   };
   /// The last kernel in a graph that is being captured.
   struct Node {
     unsigned sharedBytes = 0;
-    bool startsEarly = false;
+    bool usesPdl = false;
     /// Whether the next kernel is to start alongside it.
     bool isJoined = false;
     Function *function = nullptr;
     /// The kernel that it starts alongside.
     Node *alongside = nullptr;
+    unsigned blocks = 1;
   };
 
   // For tests to set.

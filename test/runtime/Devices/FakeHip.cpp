@@ -17,7 +17,7 @@ static_assert(sizeof(Properties) == sizeof(hipDeviceProp_tR0600));
 static_assert(alignof(Properties) == alignof(hipDeviceProp_tR0600));
 static_assert(offsetof(Properties, sharedBytes) ==
               offsetof(hipDeviceProp_tR0600, sharedMemPerBlock));
-static_assert(offsetof(Properties, multiprocessors) ==
+static_assert(offsetof(Properties, smCount) ==
               offsetof(hipDeviceProp_tR0600, multiProcessorCount));
 static_assert(offsetof(Properties, architecture) ==
               offsetof(hipDeviceProp_tR0600, gcnArchName));
@@ -110,7 +110,7 @@ hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int ordinal) {
   std::strncpy(properties->name, "Stand-in", sizeof(properties->name));
   std::strncpy(properties->gcnArchName, architectures.at(ordinal),
                sizeof(properties->gcnArchName));
-  properties->multiProcessorCount = FakeDriver::multiprocessors;
+  properties->multiProcessorCount = FakeDriver::smCount;
   properties->sharedMemPerBlock = ordinal == 1 ? 8 : 64 << 10;
   return hipSuccess;
 }

@@ -110,7 +110,7 @@ def test_a_kernel_that_reads_before_it_waits_sees_the_result(copy_before_waiting
     assert torch.equal(seen, z[0, :1].expand_as(seen))
 
 
-def count_early_starts(step):
+def count_pdl_launches(step):
     """Of the edges in a graph of `step` twice over, those that are programmatic."""
     step()
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph(keep_graph=True)):
@@ -128,7 +128,7 @@ def test_enable_pdl_says_whether_a_kernel_starts_early(hopper, name):
     rows = [random(8, 4096, device="cuda", seed=i) for i in range(1 + ("add" in name))]
     arguments = *rows, random(4096, device="cuda")
     counts = [
-        count_early_starts(lambda on=on: getattr(serving, name)(*arguments, enable_pdl=on))
+        count_pdl_launches(lambda on=on: getattr(serving, name)(*arguments, enable_pdl=on))
         for on in (None, True, False)
     ]
     assert counts == [1, 1, 0]
@@ -141,5 +141,5 @@ def test_launch_pdl_holds_for_the_backward_too(hopper):
         leaves = x.detach().requires_grad_(), weight.detach().requires_grad_()
         torch.autograd.grad(LAYER_NORM.kernel(*leaves, weight, **options), leaves, x)
 
-    assert count_early_starts(step) == 5
-    assert count_early_starts(lambda: step(launch_pdl=False)) == 0
+    assert count_pdl_launches(step) == 5
+    assert count_pdl_launches(lambda: step(launch_pdl=False)) == 0
