@@ -265,12 +265,10 @@ double Call::timeGrid(std::span<const int64_t> grid, const nb::list &offsets) {
   call.grid = grid.data();
   call.grid_rank = grid.size();
   double microseconds = 0;
-  normc_error *error = nullptr;
-  {
-    ReleasedGil gil;
-    error = normc_time_launch(definition->getKernel(), &call, &microseconds);
-  }
-  check(error);
+  Results scratch({}, {}, getInputs(), isObserved, memory);
+  launchAllocating(call, scratch, [&](const normc_call *whole) {
+    return normc_time_launch(definition->getKernel(), whole, &microseconds);
+  });
   return microseconds;
 }
 

@@ -119,7 +119,10 @@ normc_error *normc_kernel_define(const normc_definition *definition,
 normc_error *normc_preload(const normc_module *artifact) {
   return guard([&] {
     const auto &file = requireArtifact(artifact);
-    if (file->producer != NORMC_VERSION)
+    if (file->version < ArtifactFile::formatVersion)
+      warn(artifact->name + " has the format of an earlier normc, so some of "
+                            "its kernels may compile again");
+    else if (file->producer != NORMC_VERSION)
       warn(artifact->name + " was built by normc " + file->producer +
            ", and this is " NORMC_VERSION
            ", so some of its kernels may compile again");

@@ -79,7 +79,9 @@ std::pair<Misfit, size_t> compare(const StoredVariant &variant,
   if (variant.fusesProducts && !request.fusesProducts)
     return {Misfit::Fusion, 0};
   if (request.schedule.empty()
-          ? variant.pinned.margin && !request.looped
+          ? variant.pinned.margin && !request.looped &&
+                std::ranges::count(variant.getLayout(), Slot::Sharers,
+                                   &Slot::kind) > 0
           : Schedule::parse(request.schedule) != variant.pinned)
     return {Misfit::Schedule, 0};
   if (variant.getLayout().size() != request.layout.size())

@@ -28,6 +28,11 @@ namespace normc {
     unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Handle,        \
     void **, void **)                                                          \
   X(synchronize, cuStreamSynchronize, hipStreamSynchronize, Handle)            \
+  X(createEvent, cuEventCreate, hipEventCreateWithFlags, Handle *, unsigned)   \
+  X(recordEvent, cuEventRecord, hipEventRecord, Handle, Handle)                \
+  X(measureEvents, cuEventElapsedTime, hipEventElapsedTime, float *, Handle,   \
+    Handle)                                                                    \
+  X(destroyEvent, cuEventDestroy_v2, hipEventDestroy, Handle)                  \
   X(allocate, cuMemAlloc_v2, hipMalloc, Address *, size_t)                     \
   X(free, cuMemFree_v2, hipFree, Address)                                      \
   X(allocateInOrder, cuMemAllocAsync, hipMallocAsync, Address *, size_t,       \

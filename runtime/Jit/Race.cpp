@@ -1,25 +1,51 @@
 #include "runtime/Jit/Race.h"
 
+#include "runtime/Launch/Scratch.h"
+
 #include <chrono>
 #include <cmath>
 #include <numeric>
 
 namespace normc {
 
+static auto recordEvent(const GpuDriver &driver, void *stream) {
+  GpuDriver::Handle event = nullptr;
+  driver.check(driver.createEvent(&event, 0), "create an event");
+  std::unique_ptr<void, decltype(driver.destroyEvent)> owner(
+      event, driver.destroyEvent);
+  driver.check(driver.recordEvent(event, stream), "record an event");
+  return owner;
+}
+
 double timeLaunches(Kernel &kernel, const normc_call &call, int count) {
   BoundCall bound(kernel, call, Purpose::Launch);
-  auto whenIdle = [&] {
-    if (const Gpu *gpu = bound.getRequest().place->gpu.get()) {
-      Gpu::Scope scope(*gpu);
-      gpu->driver.check(gpu->driver.synchronize(call.stream), "run the kernel");
-    }
-    return std::chrono::steady_clock::now();
+  auto launch = [&] {
+    for (int i = 0; i < count; ++i)
+      bound.launch();
   };
-  auto start = whenIdle();
-  for (int i = 0; i < count; ++i)
-    bound.launch();
-  return std::chrono::duration<double, std::micro>(whenIdle() - start).count() /
-         count;
+  const Place &place = *bound.getRequest().place;
+  if (!place.gpu) {
+    auto start = std::chrono::steady_clock::now();
+    launch();
+    return std::chrono::duration<double, std::micro>(
+               std::chrono::steady_clock::now() - start)
+               .count() /
+           count;
+  }
+  const GpuDriver &driver = place.gpu->driver;
+  Gpu::Scope scope(*place.gpu);
+  // This empties the cache, and keeps the GPU busy while a launch is queued.
+  size_t bytes = 4 * std::max<int64_t>(place.gpu->cacheBytes, 16 << 20);
+  place.gpu->clear(Scratch(call, place.device, bytes).getAddress(), bytes,
+                   call.stream);
+  auto start = recordEvent(driver, call.stream);
+  launch();
+  auto end = recordEvent(driver, call.stream);
+  driver.check(driver.synchronize(call.stream), "run the kernel");
+  float milliseconds = 0;
+  driver.check(driver.measureEvents(&milliseconds, start.get(), end.get()),
+               "time the kernel");
+  return 1000.0 * milliseconds / count;
 }
 
 std::vector<double> race(size_t count,

@@ -8,8 +8,8 @@
 
 namespace normc {
 
-/// Microseconds for each of `count` launches in a row, on an idle stream. That
-/// includes any compile. Throws Failure.
+/// Microseconds for each of `count` launches in a row, which on a GPU start
+/// with an empty cache. That includes any compile. Throws Failure.
 double timeLaunches(Kernel &kernel, const normc_call &call, int count);
 
 /// Times every candidate twice, then the first and the few best by turns.

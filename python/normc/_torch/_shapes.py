@@ -83,12 +83,17 @@ def check_out(call: Packed, out: Sequence[Any], results: Sequence[Result]) -> No
                 f"'out' is {tensor.dtype} of shape {tuple(tensor.shape)}, but {name}() returns "
                 f"{dtype} of shape {shape}"
             )
-        if tensor.device != call.tensors[0].device:
+    _check_devices(call, out)
+    refuse_gradients(call, out)
+
+
+def _check_devices(call: Packed, out: Sequence[Any] = ()) -> None:
+    for i, tensor in enumerate([*call.tensors, *out]):
+        if tensor is not None and tensor.device != call.tensors[0].device:
             raise ArgumentError(
-                f"'out' is on {tensor.device}, but {name_tensor(call, 0)} is on "
+                f"{name_tensor(call, i)} is on {tensor.device}, but {name_tensor(call, 0)} is on "
                 f"{call.tensors[0].device}"
             )
-    refuse_gradients(call, out)
 
 
 def refuse_gradients(call: Packed, out: Sequence[Any]) -> None:
@@ -130,12 +135,7 @@ def _stand_in_for(call: Packed) -> tuple[tuple[Any, ...], list[Any]]:
     def stand_in(tensor: torch.Tensor) -> StandIn:
         return StandIn((*map(write, tensor.shape[:-1]), *map(int, tensor.shape[-1:])), tensor.dtype)
 
-    for i, tensor in enumerate(call.tensors):
-        if tensor.device != call.tensors[0].device:
-            raise ArgumentError(
-                f"{name_tensor(call, i)} is on {tensor.device}, but {name_tensor(call, 0)} is on "
-                f"{call.tensors[0].device}"
-            )
+    _check_devices(call)
     template = unpack(call.key, call.arguments)
     known = {-1, *_native.constexprs(template.kernel)}
     integers = [

@@ -123,8 +123,8 @@ NORMC_API normc_error *normc_explain(normc_kernel *kernel,
 NORMC_API normc_error *normc_tune(normc_kernel *kernel, const normc_call *call,
                                   int backward, normc_buffer **report);
 
-/* The clock and the method of normc_tune. The first launches once, on an idle
- * stream. The second sets least[i] to the least that `time` gave for candidate
+/* The clock and the method of normc_tune. The first launches once.
+ * The second sets least[i] to the least that `time` gave for candidate
  * i, which drops out at an infinity. */
 NORMC_API normc_error *normc_time_launch(normc_kernel *kernel,
                                          const normc_call *call,

@@ -374,3 +374,10 @@ def test_the_runtime_library_is_small_and_has_no_compiler():
     assert compiler.search(library.with_name("libnormc.so").read_bytes())
     assert not compiler.search(library.read_bytes())
     assert "libnormc" not in needed
+
+
+def test_a_margin_does_not_keep_an_unpinned_call_from_the_cpus_code(sh):
+    signature = ["rms_norm", "x=f32[?,8]", "--target=cpu", "--schedule=sm_margin=4"]
+    sh.succeeds("compile", *signature, "-o", "k.normc")
+    x = torch.randn(3, 8)
+    assert torch.equal(normc.load(sh / "k.normc").rms_norm(x), normc.ops.rms_norm(x))

@@ -316,6 +316,12 @@ CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes,
   std::memset(reinterpret_cast<void *>(to), value, bytes);
   return CUDA_SUCCESS;
 }
+CUresult cuEventCreate(CUevent *, unsigned) { return CUDA_ERROR_NOT_SUPPORTED; }
+CUresult cuEventRecord(CUevent, CUstream) { return CUDA_ERROR_NOT_SUPPORTED; }
+CUresult cuEventElapsedTime(float *, CUevent, CUevent) {
+  return CUDA_ERROR_NOT_SUPPORTED;
+}
+CUresult cuEventDestroy(CUevent) { return CUDA_ERROR_NOT_SUPPORTED; }
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t bytes) {
   FAIL_IF_PLANTED("copy");
   noteMemoryWork(nullptr);

@@ -207,6 +207,16 @@ hipError_t hipMemsetD8Async(hipDeviceptr_t to, unsigned char value,
   std::memset(to, value, bytes);
   return hipSuccess;
 }
+hipError_t hipEventCreateWithFlags(hipEvent_t *, unsigned) {
+  return hipErrorNotSupported;
+}
+hipError_t hipEventRecord(hipEvent_t, hipStream_t) {
+  return hipErrorNotSupported;
+}
+hipError_t hipEventElapsedTime(float *, hipEvent_t, hipEvent_t) {
+  return hipErrorNotSupported;
+}
+hipError_t hipEventDestroy(hipEvent_t) { return hipErrorNotSupported; }
 hipError_t hipMemcpyHtoD(hipDeviceptr_t to, const void *from, size_t bytes) {
   FAIL_IF_PLANTED("copy");
   return require(fake.owns(reinterpret_cast<uint64_t>(to), bytes) &&
