@@ -86,6 +86,9 @@ private:
 } // namespace
 
 std::unique_ptr<LoadedKernel> makeHostKernel(const Plan &plan, HostCode code) {
+  // This opens OpenMP, which a fork must not interrupt. A fork waits for the
+  // loading of a kernel, but not for its launch.
+  countHostThreads();
   return std::make_unique<HostKernel>(plan, std::move(code));
 }
 

@@ -131,7 +131,7 @@ def test_the_command_finds_hip_under_rocm_path(normc_cli, stand_in, tmp_path):
     shutil.copy(stand_in, library / "libamdhip64.so.6")
     run = functools.partial(subprocess.check_output, text=True, env={"ROCM_PATH": str(tmp_path)})
     listed = run([normc_cli, "devices"])
-    assert re.search(r"hip:0 +Stand-in, gfx942:sramecc\+:xnack-, 4 multi.* HIP 6\.3", listed)
+    assert re.search(r"hip:0 +Stand-in, gfx942:sramecc\+:xnack-, 4 SMs.* HIP 6\.3", listed)
     assert re.search(r"hip:2 +not available: this GPU is gfx906.*gfx1201; use one", listed)
     no_gpu = {"ROCM_PATH": str(tmp_path), "FAKE_HIP_HAS_NO_GPU": "1"}
     assert re.search("could not start.*/dev/kfd", run([normc_cli, "devices"], env=no_gpu))

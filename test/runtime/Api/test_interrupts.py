@@ -82,9 +82,11 @@ def test_a_handler_that_does_not_raise_may_call_the_same_kernel():
     assert run_python(CHECK_IN_CHILD, SLOW, script) == "True"
 
 
-def test_another_thread_may_fork_while_the_main_one_compiles():
+@pytest.mark.parametrize("steps", [20, 40, 60])
+def test_another_thread_may_fork_while_the_main_one_compiles(steps):
+    """The fork waits for the compile, and so meets the first launch."""
     script = """
-        kernel, statuses = slow(60), []
+        kernel, statuses = slow(steps), []
 
         def fork():
             if os.fork() == 0:
@@ -98,7 +100,7 @@ def test_another_thread_may_fork_while_the_main_one_compiles():
         timer.join()
         print(statuses)
     """
-    assert run_python(CHECK_IN_CHILD, SLOW, script) == "[0]"
+    assert run_python(CHECK_IN_CHILD, SLOW, f"steps = {steps}", script) == "[0]"
 
 
 @pytest.mark.parametrize(("source", "target"), [(branches(300), "cpu"), (norms(1500), "gfx942")])
