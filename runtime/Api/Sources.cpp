@@ -119,10 +119,12 @@ normc_error *normc_kernel_define(const normc_definition *definition,
 normc_error *normc_preload(const normc_module *artifact) {
   return guard([&] {
     const auto &file = requireArtifact(artifact);
-    if (file->version < ArtifactFile::formatVersion)
-      warn(artifact->name + " has the format of an earlier normc, so some of "
-                            "its kernels may compile again");
-    else if (file->producer != NORMC_VERSION)
+    // Its code has faults that the same typed IR no longer gives.
+    if (file->version == 1)
+      return warn(artifact->name +
+                  " has format 1, whose code may give other results than this "
+                  "normc's, so it is not preloaded; build it again");
+    if (file->producer != NORMC_VERSION)
       warn(artifact->name + " was built by normc " + file->producer +
            ", and this is " NORMC_VERSION
            ", so some of its kernels may compile again");

@@ -60,9 +60,10 @@ normc_error *normc_tape_backward(const normc_tape *tape,
   return guard([&] {
     size_t count = required(tape, "tape").gradients.size();
     if (checkCall(call).result_count && call->result_count != count)
-      refuseArgument("the backward has " + std::to_string(count) +
-                     " gradient(s), but was given " +
-                     std::to_string(call->result_count));
+      refuseArgument(
+          "the backward has " + std::to_string(count) +
+          " gradient(s), but was given " + std::to_string(call->result_count) +
+          "; equal ones share a tensor, and `wanted` leaves others out");
     std::span given(&required(incoming, "incoming"),
                     tape->derivative.ownResults);
     auto first = std::ranges::find_if(given, std::identity());

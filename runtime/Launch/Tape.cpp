@@ -47,6 +47,16 @@ void Tape::keep(std::span<const View> results) {
       kept.push_back(results[i]);
 }
 
+static void requireShape(const DLTensor &tensor, const Extents &expected,
+                         const auto &name) {
+  if (tensor.ndim < 0 || (tensor.ndim > 0 && !tensor.shape))
+    refuseArgument("a tensor has no valid shape");
+  if (std::span shape(tensor.shape, tensor.ndim);
+      !std::ranges::equal(shape, expected))
+    refuseArgument(name() + " must have the shape " + toString(expected) +
+                   ", not " + toString(Extents(shape.begin(), shape.end())));
+}
+
 BackwardCall::BackwardCall(const Tape &tape, Tensors kept, Tensors incoming,
                            Tensors outgoing, const normc_call &options)
     : call(options), tape(tape) {
@@ -61,7 +71,12 @@ BackwardCall::BackwardCall(const Tape &tape, Tensors kept, Tensors incoming,
     bool isRead = derivative.savesParameter[i++];
     const DLTensor *tensor = isRead ? takeKept() : nullptr;
     if (isRead && !tensor)
-      refuseArgument("the backward needs " + argument.view->describe());
+      refuseArgument("the backward needs " + argument.view->describe() +
+                     " among the kept tensors");
+    if (isRead)
+      requireShape(*tensor, argument.view->shape, [&] {
+        return "the kept '" + std::string(argument.view->name) + "'";
+      });
     if (argument.view)
       addTensor(tensor);
     else
@@ -90,16 +105,6 @@ BackwardCall::BackwardCall(const Tape &tape, Tensors kept, Tensors incoming,
   call.results = gradients.data();
   call.result_count = gradients.size();
   call.allocate = nullptr;
-}
-
-static void requireShape(const DLTensor &tensor, const Extents &expected,
-                         const auto &name) {
-  if (tensor.ndim < 0 || (tensor.ndim > 0 && !tensor.shape))
-    refuseArgument("a tensor has no valid shape");
-  if (std::span shape(tensor.shape, tensor.ndim);
-      !std::ranges::equal(shape, expected))
-    refuseArgument(name() + " must have the shape " + toString(expected) +
-                   ", not " + toString(Extents(shape.begin(), shape.end())));
 }
 
 void BackwardCall::addTensor(const DLTensor *tensor) {

@@ -1,4 +1,4 @@
-"""What only the CPU's code does: rows unrolled and jammed, stores past the cache, and its threads."""
+"""What only the CPU's code does: unroll and jam, stores past the cache, and its threads."""
 
 import ctypes
 import math

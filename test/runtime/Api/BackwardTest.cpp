@@ -251,6 +251,21 @@ TEST_F(Backward, ATapeRemembersWhatItsForwardKept) {
   EXPECT_EQ(shared.values, dx.values);
   EXPECT_EQ(own.values, dweight.values);
 
+  // The backward reads the weight, the sum and the saved scalars, in this
+  // order.
+  std::array kept{&sum.tensor.get(), &weight.tensor.get(),
+                  &scalars.tensor.get()};
+  std::array<const DLTensor *, 2> incoming{&dy.tensor.get(), nullptr},
+      outgoing{&shared.tensor.get(), &own.tensor.get()};
+  normc_call call{
+      .size = sizeof(call), .results = outgoing.data(), .result_count = 2};
+  EXPECT_THAT(
+      messageOf([&] {
+        normc::check(normc_tape_backward(tape.get(), kept.data(),
+                                         incoming.data(), &call));
+      }),
+      HasSubstr("the kept 'weight' must have the shape [7], not [5, 7]"));
+
   EXPECT_THAT(
       messageOf([&] { tape.backward({dy.tensor, nullptr}, {own.tensor}); }),
       HasSubstr("has 2 gradient(s), but was given 1"));

@@ -381,3 +381,9 @@ def test_a_margin_does_not_keep_an_unpinned_call_from_the_cpus_code(sh):
     sh.succeeds("compile", *signature, "-o", "k.normc")
     x = torch.randn(3, 8)
     assert torch.equal(normc.load(sh / "k.normc").rms_norm(x), normc.ops.rms_norm(x))
+
+
+def test_an_artifact_of_format_1_does_not_bring_its_faults_into_the_jit():
+    with pytest.warns(RuntimeWarning, match="is not preloaded; build it again"):
+        normc.preload(FIXTURES / "format-1.normc")
+    assert normc.ops.rms_norm(torch.full((2, 96), 1e30), torch.ones(96)).isnan().all()
