@@ -25,7 +25,8 @@ from .environment import (
     write_json,
 )
 from .kernels import measure_case
-from .operations import OPERATIONS, OURS, PEERS
+from .operations import OPERATIONS
+from .operations.common import OURS, PEERS
 from .overheads import measure_overheads
 from .results import Report
 from .table import format_report

@@ -2,7 +2,7 @@
 
 import torch
 
-from .operations import Inputs, Operation, Outputs, as_tuple
+from .operations.common import Inputs, Operation, Outputs, as_tuple
 
 # For an element, relative to its size. The 16-bit types allow for three roundings, as many as a
 # gated norm has in eager PyTorch. Liger has two.

@@ -5,7 +5,7 @@ import functools
 import torch
 from torch import Tensor
 
-from .operations import Function
+from .operations.common import Function
 
 # The product leaves the op's input in the cache, so more sets would change nothing.
 INPUT_SETS = 64

@@ -5,33 +5,10 @@ import re
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Protocol
 
 import torch
 
 Loop = Callable[[], None]
-
-
-class Device(Protocol):
-    torch_device: torch.device
-    name: str
-    method: str  # how times are taken, for the report
-    cache_bytes: int  # of the last level
-    max_input_sets: int
-    default_rounds: int
-
-    def calls_per_loop(self, bytes_per_call: int) -> int:
-        """The fewest calls beside which the cost of timing a loop does not show."""
-
-    def warm_up(self, loop: Loop) -> None:
-        """Runs the loop to its end, in the setting in which `record` would."""
-
-    def record(self, loop: Loop) -> Loop:
-        """Returns a function that does the loop's work again."""
-
-    def seconds(self, replay: Loop) -> float: ...
-
-    def synchronize(self) -> None: ...
 
 
 class _Graph:
@@ -58,7 +35,7 @@ class _Graph:
 
 
 class Gpu:
-    method = "median of CUDA graph replays"
+    method = "median of CUDA graph replays"  # how times are taken, for the report
     max_input_sets = 8192
     default_rounds = 21
 
@@ -69,16 +46,18 @@ class Gpu:
         self.torch_device = torch.device("cuda", torch.cuda.current_device())
         properties = torch.cuda.get_device_properties(self.torch_device)
         self.name: str = properties.name
-        # PyTorch does not report the Infinity Cache behind AMD's L2.
+        # Of the last level. PyTorch does not report the Infinity Cache behind AMD's L2.
         self.cache_bytes: int = 256 << 20 if torch.version.hip else properties.L2_cache_size
         # The default stream cannot be captured.
         self._stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
 
     def calls_per_loop(self, bytes_per_call: int) -> int:
+        """The fewest calls beside which the cost of timing a loop does not show."""
         # A millisecond or more of work, against a few microseconds between two graphs.
         return min(512, max(1, 4 * 2**30 // bytes_per_call))
 
     def warm_up(self, loop: Loop) -> None:
+        """Runs the loop to its end, in the setting in which `record` would."""
         self.synchronize()
         try:
             with torch.cuda.stream(self._stream):
@@ -87,6 +66,7 @@ class Gpu:
             self.synchronize()
 
     def record(self, loop: Loop) -> Loop:
+        """Returns a function that does the loop's work again."""
         replay = _Graph(loop, self._stream, self._last)
         if self._reuses_memory:
             self._last = replay.graph
@@ -142,3 +122,6 @@ class Cpu:
 
     def synchronize(self) -> None:
         pass
+
+
+Device = Gpu | Cpu

@@ -40,26 +40,22 @@ def interrupt_on_sigterm() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
-def _use_caches(folder: str) -> None:
-    for name in (
-        "CUDA_CACHE_PATH",
-        "NORMC_CACHE_DIR",
-        "QUACK_CACHE_DIR",
-        "TORCHINDUCTOR_CACHE_DIR",
-        "TRITON_CACHE_DIR",
-    ):
-        os.environ[name] = os.path.join(folder, name.lower())
-    os.environ["CUDA_CACHE_MAXSIZE"] = str(4 << 30)
-    os.environ["NORMC_TUNING_FILE"] = os.path.join(folder, "tuning.json")
-    # A pool of workers gains nothing on one kernel, and would start up during the host timings.
-    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
-
-
 @contextlib.contextmanager
 def empty_caches() -> Iterator[Path]:
     """Hides earlier runs' work from every compiler, the CUDA driver included."""
     with tempfile.TemporaryDirectory(prefix="normc-bench-") as folder:
-        _use_caches(folder)
+        for name in (
+            "CUDA_CACHE_PATH",
+            "NORMC_CACHE_DIR",
+            "QUACK_CACHE_DIR",
+            "TORCHINDUCTOR_CACHE_DIR",
+            "TRITON_CACHE_DIR",
+        ):
+            os.environ[name] = os.path.join(folder, name.lower())
+        os.environ["CUDA_CACHE_MAXSIZE"] = str(4 << 30)
+        os.environ["NORMC_TUNING_FILE"] = os.path.join(folder, "tuning.json")
+        # A pool of workers gains nothing on one kernel, and would start during the host timings.
+        os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
         yield Path(folder)
 
 

@@ -10,7 +10,7 @@ from .accuracy import Reference, WrongResultError
 from .between import INPUT_SETS, after_product
 from .cases import BETWEEN, TRAINING, Case
 from .devices import Device, Loop
-from .operations import Function, Inputs, Operation, Outputs, as_tuple
+from .operations.common import Function, Inputs, Operation, Outputs, as_tuple
 from .results import CaseResult, Timing
 from .training import as_training
 
@@ -47,14 +47,8 @@ def warm_up(device: Device, function: Function, inputs: Inputs) -> None:
         raise WrongResultError("it overwrites an input or an incoming gradient")
 
 
-def prepare(
-    device: Device,
-    function: Function,
-    sets: Sequence[Inputs],
-    laps: int,
-    references: Mapping[int, Reference],
-) -> Loop:
-    """Returns a replay of `laps` calls on each input set, checked on those with a reference."""
+def rotate(function: Function, sets: Sequence[Inputs], laps: int) -> tuple[Loop, list[Outputs]]:
+    """Returns a loop of `laps` calls on each input set, and where it keeps the results."""
     outputs: list[Outputs] = [()] * len(sets)
 
     def loop() -> None:
@@ -65,6 +59,18 @@ def prepare(
                 outputs[index] = ()
                 outputs[index] = function(*inputs)
 
+    return loop, outputs
+
+
+def prepare(
+    device: Device,
+    function: Function,
+    sets: Sequence[Inputs],
+    laps: int,
+    references: Mapping[int, Reference],
+) -> Loop:
+    """Returns a replay of `laps` calls on each input set, checked on those with a reference."""
+    loop, outputs = rotate(function, sets, laps)
     warm_up(device, function, sets[0])
     replay = device.record(loop)
 

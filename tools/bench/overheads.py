@@ -1,7 +1,7 @@
 """Measures what a call costs on the host: to launch a kernel, and to compile a new one."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import torch
@@ -9,7 +9,7 @@ import torch
 from .accuracy import Reference
 from .devices import Device
 from .kernels import interleave
-from .operations import OURS, Function, Inputs, Operation
+from .operations.common import OURS, Function, Inputs, Operation
 from .results import OverheadResult, Timing
 from .training import as_training
 
@@ -67,11 +67,8 @@ def _load(
 def _host_times(
     device: Device, functions: Mapping[str, Function], inputs: Inputs, rounds: int
 ) -> dict[str, Timing]:
-    samplers: dict[str, Callable[[], float]] = {
-        name: partial(host_seconds, device, function, inputs, HOST_CALLS)
-        for name, function in functions.items()
-    }
-    return interleave(samplers, rounds)
+    sample = partial(host_seconds, device, inputs=inputs, calls=HOST_CALLS)
+    return interleave({name: partial(sample, f) for name, f in functions.items()}, rounds)
 
 
 def measure_overheads(

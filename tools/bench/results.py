@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from .cases import Case
-from .operations import OURS
+from .operations.common import OURS
 
 # Raised when a field of the JSON changes its meaning or goes away.
 FORMAT = 2
@@ -28,13 +28,6 @@ class Timing:
     def failed(error: Exception) -> "Timing":
         first_line = str(error).strip().partition("\n")[0]
         return Timing(error=f"{type(error).__name__}: {first_line}")
-
-
-def against_best_peer(timings: Mapping[str, Timing]) -> float | None:
-    """The best peer's time over normc's, if both have one."""
-    ours = timings[OURS].median_us
-    peers = [t.median_us for name, t in timings.items() if name != OURS and t.median_us]
-    return min(peers) / ours if ours and peers else None
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import statistics
 from collections.abc import Mapping, Sequence
 
 from .cases import BETWEEN, CASES, FORWARD, MODES
-from .operations import OURS
-from .results import Report, Timing, against_best_peer
+from .operations.common import OURS
+from .results import Report, Timing
 
 NO_VALUE = "-"
 
@@ -19,13 +19,15 @@ def _time(timing: Timing | None) -> str:
     return f"{us:,.{2 if us < 100 else 1 if us < 1000 else 0}f}"
 
 
-def _against_best_peer(timings: Mapping[str, Timing]) -> str:
-    ratio = against_best_peer(timings)
-    return f"{ratio:.3f}x" if ratio else NO_VALUE
+def _against_best_peer(timings: Mapping[str, Timing]) -> float | None:
+    """The best peer's time over normc's, if both have one."""
+    ours = timings[OURS].median_us
+    peers = [t.median_us for name, t in timings.items() if name != OURS and t.median_us]
+    return min(peers) / ours if ours and peers else None
 
 
-def _share_of_limit(limit: Timing, ours: Timing) -> str:
-    if limit.median_us and ours.median_us:
+def _share_of_limit(limit: Timing | None, ours: Timing) -> str:
+    if limit and limit.median_us and ours.median_us:
         return f"{limit.median_us / ours.median_us:.1%}"
     return NO_VALUE
 
@@ -42,19 +44,15 @@ def _align(rows: Sequence[Sequence[str]]) -> list[str]:
 def _summary(report: Report) -> list[str]:
     """A line for each group and mode. It counts its cases, so no part passes for the whole."""
     lines = []
-    for wanted in [
-        *(("standard", mode) for mode in MODES),
-        ("decode", FORWARD),
-        (BETWEEN, FORWARD),
-    ]:
-        group, mode = wanted
+    standard = [("standard", mode) for mode in MODES]
+    for group, mode in [*standard, ("decode", FORWARD), (BETWEEN, FORWARD)]:
         ratios = [
             ratio
             for result in report.cases
-            if (result.case.group, result.case.mode) == wanted
-            and (ratio := against_best_peer(result.timings))
+            if (result.case.group, result.case.mode) == (group, mode)
+            and (ratio := _against_best_peer(result.timings))
         ]
-        total = sum((case.group, case.mode) == wanted for case in CASES)
+        total = sum((case.group, case.mode) == (group, mode) for case in CASES)
         if ratios:
             lines.append(
                 f"{mode} vs best peer, {len(ratios)} of {total} {group} cases: "
@@ -71,8 +69,9 @@ def format_report(report: Report) -> str:
 
     def add_row(label: str, limit: Timing | None, timings: Mapping[str, Timing]) -> None:
         times = [_time(timings.get(name)) for name in report.contenders]
-        share = _share_of_limit(limit, timings[OURS]) if limit else NO_VALUE
-        rows.append([label, _time(limit), *times, _against_best_peer(timings), share])
+        share = _share_of_limit(limit, timings[OURS])
+        lead = f"{ratio:.3f}x" if (ratio := _against_best_peer(timings)) else NO_VALUE
+        rows.append([label, _time(limit), *times, lead, share])
         for name, timing in timings.items():
             if timing.error:
                 failures.setdefault((name, timing.error), []).append(label)

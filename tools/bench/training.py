@@ -6,8 +6,16 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from .operations import Function, Inputs, Operation, as_tuple
-from .operations.common import normal, per_row, unit_rms, widen
+from .operations.common import (
+    Function,
+    Inputs,
+    Operation,
+    as_tuple,
+    normal,
+    per_row,
+    unit_rms,
+    widen,
+)
 
 
 def incoming_gradient(x: Tensor, random: torch.Generator) -> Tensor:

@@ -12,7 +12,7 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from dataclasses import dataclass
@@ -33,9 +33,7 @@ class Unit:
 
 def read_inputs(build: Path) -> list[frozenset[Path]]:
     """Returns the files that each object was compiled from, the source among them."""
-    log = subprocess.run(
-        ["ninja", "-C", build, "-t", "deps"], check=True, stdout=subprocess.PIPE, text=True
-    ).stdout
+    log = subprocess.check_output(["ninja", "-C", build, "-t", "deps"], text=True)
     # The same thousand headers appear under most objects.
     resolve = cache(lambda name: (build / name).resolve())
     return [
@@ -61,47 +59,36 @@ def read_units(build: Path, root: Path) -> list[Unit]:
     ]
 
 
-class Keys:
-    """Computes the cache keys of units from the files as they are when first read."""
+def digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
 
-    def __init__(self, root: Path, version: str) -> None:
-        self._root = root
-        self._version = version
-        self._digest = cache(lambda path: hashlib.sha256(path.read_bytes()).hexdigest())
 
-    def of(self, unit: Unit) -> str:
-        files = {*unit.inputs, *self._configurations(unit)}
-        lines = [self._version, *TIDY_FLAGS, *unit.commands]
-        lines += [f"{path} {self._digest(path)}" for path in files]
-        portable = sorted(line.replace(str(self._root), "<root>") for line in lines)
-        return hashlib.sha256("\n".join(portable).encode()).hexdigest()
-
-    def _configurations(self, unit: Unit) -> Iterable[Path]:
-        # A header's names are checked against the configuration of its own folder.
-        ours = (path for path in unit.inputs if path.is_relative_to(self._root))
-        folders = {folder for path in ours for folder in path.parents}
-        return filter(Path.is_file, (folder / ".clang-tidy" for folder in folders))
+def key_of(unit: Unit, root: Path, version: str, digest: Callable[[Path], str]) -> str:
+    # A header's names are checked against the configuration of its own folder.
+    folders = {f for path in unit.inputs if path.is_relative_to(root) for f in path.parents}
+    files = {*unit.inputs, *filter(Path.is_file, (folder / ".clang-tidy" for folder in folders))}
+    lines = [version, *TIDY_FLAGS, *unit.commands, *(f"{path} {digest(path)}" for path in files)]
+    portable = sorted(line.replace(str(root), "<root>") for line in lines)
+    return hashlib.sha256("\n".join(portable).encode()).hexdigest()
 
 
 def tool_version(clang_tidy: str) -> str:
-    text = subprocess.run(
-        [clang_tidy, "--version"], check=True, stdout=subprocess.PIPE, text=True
-    ).stdout
+    text = subprocess.check_output([clang_tidy, "--version"], text=True)
     return "\n".join(line for line in text.splitlines() if "Host CPU" not in line)
 
 
-def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--clang-tidy", required=True, help="the program to run")
     parser.add_argument("--build", type=Path, required=True, help="an up-to-date Ninja build")
     parser.add_argument("--cache", type=Path, required=True, help="the folder for clean results")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("files", type=Path, nargs="+", help="sources and headers to check")
-    return parser.parse_args(argv)
+    return parser.parse_args()
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    args = parse_arguments(argv)
+def main() -> int:
+    args = parse_arguments()
     root, build = Path.cwd(), args.build.resolve()
     wanted = {file.resolve() for file in args.files}
     # A header is checked as part of the sources that include it.
@@ -111,8 +98,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"{os.path.relpath(file)}: error: cannot be checked, as the build does not use it")
 
     version = tool_version(args.clang_tidy)
-    keys = Keys(root, version)
-    markers = {unit: args.cache / keys.of(unit) for unit in units}
+    digest_once = cache(digest)
+    markers = {unit: args.cache / key_of(unit, root, version, digest_once) for unit in units}
     pending = [unit for unit in units if not markers[unit].exists()]
     # The largest go first, so that no core is left to finish one alone.
     pending.sort(key=lambda unit: len(unit.inputs), reverse=True)
@@ -131,7 +118,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             return result.stdout + result.stderr
         # After an edit during the run, the verdict may not be about the contents hashed.
         with suppress(OSError):
-            if Keys(root, version).of(unit) == markers[unit].name:
+            if key_of(unit, root, version, digest) == markers[unit].name:
                 args.cache.mkdir(parents=True, exist_ok=True)
                 markers[unit].touch()
         return None

@@ -7,7 +7,6 @@ import os
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -64,18 +63,14 @@ class _Run:
         self._seeds = (seed for seed in options.seeds if family_of(seed) in options.families)
         self._lock = threading.Lock()
 
-    def _take(self) -> Iterator[int]:
-        while not self.is_over:
-            with self._lock:
-                seed = next(self._seeds, None)
-            if seed is None:
-                return
-            yield seed
+    def _take(self) -> int | None:
+        with self._lock:
+            return None if self.is_over else next(self._seeds, None)
 
     def work(self) -> None:
         options = self.options
         with contextlib.closing(Worker(options.timeout)) as worker:
-            for seed in self._take():
+            for seed in iter(self._take, None):
                 target = Target(options.targets[seed % len(options.targets)])
                 verdict = worker.check(write_case(seed, target), target)
                 count = self._count(verdict, target)

@@ -4,7 +4,7 @@ import ast
 import dataclasses
 import functools
 import zlib
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -67,6 +67,11 @@ class Case:
         last = self._function.body[-1]
         assert isinstance(last, ast.Return) and isinstance(last.value, ast.Tuple)
         return len(last.value.elts)
+
+    def without_pin(self, schedule: str, key: str) -> "Case":
+        """`schedule` names either of the two."""
+        rest: Any = {name: value for name, value in getattr(self, schedule).items() if name != key}
+        return dataclasses.replace(self, **{schedule: rest})
 
     def shape(self, operand: Operand) -> tuple[int, ...]:
         return tuple(1 if axis == "1" else self.sizes[axis] for axis in operand.axes)

@@ -39,7 +39,7 @@ def check(case: Case, target: Target) -> Verdict:
             try:
                 return _compare(case, expected, launch(case, target))
             except ScheduleRefused as refusal:
-                case = _without_last_pin(case, refusal.field)
+                case = case.without_pin(refusal.field, [*getattr(case, refusal.field)][-1])
             except normc.Error as error:
                 words = re.sub(r"^\S+:\d+:\d+:|\d+", "", str(error).partition("\n")[0])
                 return Verdict(case, f"{type(error).__name__}: {words[:50].strip()}", str(error))
@@ -49,13 +49,6 @@ def assert_agrees(case: Case, target: str) -> None:
     verdict = check(case, Target(target))
     if verdict.fault or verdict.is_undefined:
         raise AssertionError(f"seed {case.seed} on {target}: {verdict.detail}\n{case.source}")
-
-
-def _without_last_pin(case: Case, field: str) -> Case:
-    rest = dict(list(getattr(case, field).items())[:-1])
-    if field == "schedule":
-        return dataclasses.replace(case, schedule=rest)
-    return dataclasses.replace(case, backward_schedule=rest)
 
 
 def _pairs(

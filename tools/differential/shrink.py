@@ -16,17 +16,15 @@ def shrink(case: Case, still_fails: Callable[[Case], bool]) -> Case:
         before = case
         for steps in [_fewer_statements, _plainer_calls, _smaller_expressions]:
             # After a success, go on from the same place: what came before has just failed.
-            position = 0
-            while position < len(candidates := list(steps(case))):
-                for candidate in candidates[position:]:
-                    if repr(candidate) not in tried:
-                        tried.add(repr(candidate))
-                        if still_fails(candidate):
-                            case = candidate
-                            break
-                    position += 1
+            position, candidates = 0, list(steps(case))
+            while position < len(candidates):
+                candidate = candidates[position]
+                is_new = repr(candidate) not in tried
+                tried.add(repr(candidate))
+                if is_new and still_fails(candidate):
+                    case, candidates = candidate, list(steps(candidate))
                 else:
-                    break
+                    position += 1
         if case == before:
             return case
 
@@ -82,14 +80,11 @@ def _smaller_expressions(case: Case) -> Iterator[Case]:
         # A pointer-level kernel's variables keep their dtypes.
         if isinstance(parent, ast.Assign) and not case.is_row_function:
             continue
-        if not isinstance(child, list):
-            yield from (_edited(case, tree, parent, field, part) for part in _parts(child))
-            continue
-        for index, item in enumerate(child):
+        items = child if isinstance(child, list) else [child]
+        for index, item in enumerate(items):
             for part in _parts(item):
-                yield _edited(
-                    case, tree, parent, field, [*child[:index], part, *child[index + 1 :]]
-                )
+                edit = [*items[:index], part, *items[index + 1 :]] if items is child else part
+                yield _edited(case, tree, parent, field, edit)
 
 
 def _plainer_calls(case: Case) -> Iterator[Case]:
@@ -99,10 +94,8 @@ def _plainer_calls(case: Case) -> Iterator[Case]:
     yield _without_outputs(case)
     for name in case.differentiated:
         yield replace(case, differentiated=tuple(x for x in case.differentiated if x != name))
-    for key in case.schedule:
-        yield replace(case, schedule=_without(case.schedule, key))
-    for key in case.backward_schedule:
-        yield replace(case, backward_schedule=_without(case.backward_schedule, key))
+    for schedule in ("schedule", "backward_schedule"):
+        yield from (case.without_pin(schedule, key) for key in getattr(case, schedule))
     for name, size in case.sizes.items():
         # A width of 1 would make scalars of the rows.
         least = 2 if name == "N" else 1
@@ -121,10 +114,6 @@ def _plainer_calls(case: Case) -> Iterator[Case]:
                 replace(x, **change) if x.memory == operand.memory else x for x in case.operands
             ]
             yield replace(case, operands=tuple(alike))
-
-
-def _without(schedule: dict[str, int], key: str) -> dict[str, int]:
-    return {name: value for name, value in schedule.items() if name != key}
 
 
 def _without_parameter(case: Case, operand: Operand) -> Case:

@@ -16,16 +16,7 @@ from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from normc._core import _interop, _native
-from normc._core._resolvers import (
-    UNBOUND,
-    Parsed,
-    Place,
-    Resolved,
-    Watch,
-    digest,
-    extend,
-    strip_extensions,
-)
+from normc._core._resolvers import UNBOUND, Place, Resolved, Watch, digest, extend, strip_extensions
 from normc._core._source import Source, read_file, read_source
 
 
@@ -65,7 +56,7 @@ class Decorated:
         self.function = function
         self.rowwise = rowwise
         self._file = read_file(function)
-        self._latest: tuple[object, Parsed] | None = None
+        self._latest: tuple[object, Resolved] | None = None
 
     @cached_property
     def source(self) -> Source:
@@ -80,10 +71,9 @@ class Decorated:
         resolution = _Resolution()
         defined = resolution.define(self)
         assert defined is not None
-        watches = list(resolution.watches.values())
-        return Resolved(defined.handle, self.defaults, watches, defined.fingerprint)
+        return defined._replace(watches=list(resolution.watches.values()))
 
-    def define(self, captures: _Captures, defaults: _Captures) -> Parsed:
+    def define(self, captures: _Captures, defaults: _Captures) -> Resolved:
         # A name rebound to an equal value must not cost the variants compiled so far. The repr
         # tells apart 1, 1.0 and True, and 0.0 and -0.0, which compare equal.
         key, latest = (repr((captures, defaults)), captures, defaults), self._latest
@@ -92,7 +82,8 @@ class Decorated:
             handle = _native.define(
                 self.source.text, *place, self.rowwise, captures, defaults, self.unspecialised
             )
-            latest = self._latest = key, Parsed(handle, self._fingerprint(captures))
+            defined = Resolved(handle, self.defaults, (), self._fingerprint(captures))
+            latest = self._latest = key, defined
         return latest[1]
 
     def _fingerprint(self, captures: _Captures) -> str:
@@ -131,10 +122,10 @@ class _Resolution:
 
     def __init__(self) -> None:
         self.watches: dict[tuple[Place, int, str], Watch] = {}
-        self._defined: dict[Decorated, Parsed | None] = {}
+        self._defined: dict[Decorated, Resolved | None] = {}
         self._defaults: dict[object, _Captures] = {}
 
-    def define(self, decorated: Decorated) -> Parsed | None:
+    def define(self, decorated: Decorated) -> Resolved | None:
         """Returns None for a function whose own definition is under way."""
         if decorated not in self._defined:
             self._defined[decorated] = None

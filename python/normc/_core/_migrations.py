@@ -7,7 +7,7 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from normc._core import _native
-from normc._core._resolvers import Parsed, Resolved, Resolver, digest, strip_extensions
+from normc._core._resolvers import Resolved, Resolver, digest, strip_extensions
 
 # Programs of 0.1.0 hold the default eps as if it had been given, and count on this floor.
 _SIMPLE_RMS_NORM = b"""
@@ -62,5 +62,5 @@ def find_earlier_kernels(name: str, namesakes: Sequence[Resolver]) -> list[Resol
     found: list[Resolver] = [functools.partial(as_released, resolver) for resolver in namesakes]
     if name == "simple_rms_norm":
         handle = _native.parse(_SIMPLE_RMS_NORM, b"<0.1.0>")[name]
-        found.append(Parsed(handle, digest("builtin", name)))
+        found.append(Resolved(handle, {}, (), digest("builtin", name)))
     return found

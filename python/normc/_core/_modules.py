@@ -7,7 +7,7 @@ from pathlib import Path
 
 from normc._core import _native, _registry
 from normc._core._errors import ArgumentError, CompileError
-from normc._core._resolvers import Parsed, digest
+from normc._core._resolvers import Resolved, digest
 from normc._native import Kernel
 
 
@@ -26,7 +26,7 @@ class Module:
             if isinstance(handle, str):
                 self.__refusals[kernel_name] = handle
                 continue
-            kernel = Kernel(kernel_name, Parsed(handle, digest(contents, kernel_name)))
+            kernel = Kernel(kernel_name, Resolved(handle, {}, (), digest(contents, kernel_name)))
             vars(kernel).update(
                 __name__=kernel_name, __qualname__=kernel_name, __doc__=_native.doc(handle).strip()
             )

@@ -11,7 +11,7 @@ import weakref
 from normc._core import _migrations, _native
 from normc._core._errors import Error
 from normc._core._library import Builtin
-from normc._core._resolvers import Parsed, Resolver, digest
+from normc._core._resolvers import Resolved, Resolver, digest
 from normc._native import Kernel
 
 _defined: "weakref.WeakSet[Kernel]" = weakref.WeakSet()
@@ -28,7 +28,7 @@ def pin(name: str, resolver: Resolver) -> str:
     """Returns the key of what a kernel means now, and keeps that meaning under it."""
     handle, defaults, _, fingerprint = resolver()
     identity = _identify(name, fingerprint, defaults)
-    _pinned.setdefault(identity, Kernel(name, Parsed(handle, fingerprint, defaults)))
+    _pinned.setdefault(identity, Kernel(name, Resolved(handle, defaults, (), fingerprint)))
     return f"{identity}:{digest(_native.version(), _native.build_id())[:12]}"
 
 

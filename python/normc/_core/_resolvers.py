@@ -1,6 +1,5 @@
 """What a `Kernel` asks for its handle, at its first call and whenever a watched name changes."""
 
-import dataclasses
 import enum
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
@@ -48,17 +47,9 @@ class Resolved(NamedTuple):
     fingerprint: str
     """Differs between kernels that mean something else."""
 
+    def __call__(self) -> "Resolved":
+        """A kernel that watches no name, such as one parsed from text, is its own resolver."""
+        return self
 
-Resolver: TypeAlias = Callable[[], Resolved]
 
-
-@dataclasses.dataclass(frozen=True)
-class Parsed:
-    """Resolves a kernel that watches no name, such as one that was parsed from text."""
-
-    handle: Handle
-    fingerprint: str
-    defaults: Mapping[str, object] = dataclasses.field(default_factory=dict)
-
-    def __call__(self) -> Resolved:
-        return Resolved(self.handle, self.defaults, (), self.fingerprint)
+Resolver: TypeAlias = Callable[[], Resolved] | Resolved

@@ -29,12 +29,9 @@ def _taking_packed(function: _Function) -> _Function:
     return lambda *args: function(Packed(*args[:5]), *args[5:])
 
 
-def _implement(name: str, real: _Function, fake: _Function) -> None:
+def _implement(name: str, real: _Function, fake: _Function, record: _Function) -> None:
     _library.impl(name, _taking_packed(real), "CompositeExplicitAutograd")
     torch.library.register_fake(f"normc::{name}", _taking_packed(fake), lib=_library)
-
-
-def _differentiate(name: str, real: _Function, record: _Function) -> None:
     operator = getattr(torch.ops.normc, name).default
     internals: Any = torch._C
     backends = internals.DispatchKey.CPU, internals.DispatchKey.CUDA
@@ -138,12 +135,10 @@ _define("call_out", ", Tensor(a!)[] out, bool[] given) -> Tensor[]")
 _library.impl("call_out", _taking_packed(_composite.call_out), "CompositeImplicitAutograd")
 
 _define("launch", ", int[] wanted) -> Tensor[]")
-_implement("launch", _launch, _fake_launch)
-_differentiate("launch", _launch, _graph_autograd.record_launch)
+_implement("launch", _launch, _fake_launch, _graph_autograd.record_launch)
 
 _define("launch_out", ", Tensor(a!)[] out) -> ()")
-_implement("launch_out", _launch_out, lambda call, out: None)
-_differentiate("launch_out", _launch_out, _record_launch_out)
+_implement("launch_out", _launch_out, lambda call, out: None, _record_launch_out)
 
 _define(
     "launch_backward",
@@ -151,5 +146,6 @@ _define(
     " -> Tensor[]",
     tensors="Tensor?[]",
 )
-_implement("launch_backward", _launch_backward, _fake_launch_backward)
-_differentiate("launch_backward", _launch_backward, _graph_autograd.record_backward)
+_implement(
+    "launch_backward", _launch_backward, _fake_launch_backward, _graph_autograd.record_backward
+)

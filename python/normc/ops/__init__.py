@@ -108,7 +108,7 @@ def rms_norm_backward(dy: Any, x: Any, weight: Any, rstd: Any) -> tuple[Any, Any
     """
     from normc.ops._explicit_backward import launch_rms_norm_backward  # It imports PyTorch.
 
-    return launch_rms_norm_backward(_library.RMS_NORM, dy, x, weight, rstd)
+    return launch_rms_norm_backward(dy, x, weight, rstd)
 
 
 def simple_rms_norm(x: Any, eps: float | None = None) -> Any:

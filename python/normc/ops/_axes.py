@@ -17,13 +17,9 @@ class Axes:
     row_shape: Shape
 
     @property
-    def leading(self) -> Shape:
-        return self.shape[: -len(self.row_shape)]
-
-    @property
     def scalar_shape(self) -> Shape:
         """The shape of one number for each row."""
-        return self.leading + (1,) * len(self.row_shape)
+        return self.shape[: -len(self.row_shape)] + (1,) * len(self.row_shape)
 
     def merge(self, tensor: Any) -> Any:
         """Makes one axis of the normalised ones. That copies only if the strides allow no view."""

@@ -4,15 +4,13 @@ from typing import Any
 
 import torch
 
-from normc._core import _interop, _native, _operands
+from normc._core import _interop, _library, _operands
 from normc._core._errors import ArgumentError
 from normc._torch import _autograd, _tensors, _tracing
 from normc.ops._axes import Axes
 
 
-def launch_rms_norm_backward(
-    kernel: _native.Kernel, dy: Any, x: Any, weight: Any, rstd: Any
-) -> tuple[Any, Any]:
+def launch_rms_norm_backward(dy: Any, x: Any, weight: Any, rstd: Any) -> tuple[Any, Any]:
     for name, tensor in {"dy": dy, "x": x, "weight": weight, "rstd": rstd}.items():
         if not isinstance(tensor, torch.Tensor) and (name != "weight" or tensor is not None):
             raise ArgumentError(
@@ -36,7 +34,7 @@ def launch_rms_norm_backward(
     arguments = axes.merge(x), axes.merge(weight), 0.0, False, False, True
     is_traced = torch.compiler.is_dynamo_compiling() or _tensors.is_building_graph()
     dx, *dweight = (_tracing.call_backward if is_traced else _autograd.backward_of)(
-        kernel,
+        _library.RMS_NORM,
         arguments,
         tuple(range(len(dtypes))),
         (None, axes.merge(rstd)),

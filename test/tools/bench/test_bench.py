@@ -17,7 +17,8 @@ from tools.bench.__main__ import parse_arguments, select_cases
 from tools.bench.cases import MODES, Case
 from tools.bench.devices import Cpu, Gpu
 from tools.bench.kernels import interleave, measure_case
-from tools.bench.operations import OPERATIONS, as_tuple
+from tools.bench.operations import OPERATIONS
+from tools.bench.operations.common import as_tuple
 from tools.bench.operations.fla_peer import without_hopeless
 from tools.bench.results import CaseResult, Report, Timing
 from tools.bench.sweep.measure import Point, Sweep, measure_points

@@ -5,7 +5,7 @@ import pytest
 from tools.bench.devices import Cpu
 from tools.bench.fusions.cases import FUSIONS
 from tools.bench.fusions.measure import measure
-from tools.bench.operations import as_tuple
+from tools.bench.operations.common import as_tuple
 
 
 @pytest.mark.parametrize("name", FUSIONS)

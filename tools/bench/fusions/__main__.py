@@ -3,24 +3,22 @@
 import argparse
 import gc
 import sys
-from collections.abc import Sequence
 
 from ..environment import empty_caches, open_device
-from ..operations import OURS
-from ..operations.common import compiled
+from ..operations.common import OURS, compiled
 from .cases import BLOCK, FUSIONS, SAMPLES
 from .measure import LIMIT, measure
 
 PEER = "compile"
 
 
-def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m tools.bench.fusions", description=__doc__)
     parser.add_argument("--ops", nargs="+", choices=FUSIONS, default=list(FUSIONS), metavar="OP")
     parser.add_argument("--rows", type=int, help="default: 16384, or 1024 on the CPU")
     parser.add_argument("--width", type=int, default=4096, help="default: %(default)s")
     parser.add_argument("--alone", action="store_true", help="leave torch.compile out")
-    args = parser.parse_args(argv)
+    args = parser.parse_args()
     if args.width < 1 or args.width % BLOCK:
         parser.error(f"--width must be a positive multiple of {BLOCK}")
     if args.rows is not None and (args.rows < 1 or args.rows % SAMPLES):
@@ -57,8 +55,8 @@ def report(args: argparse.Namespace) -> bool:
     return succeeded
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    args = parse_arguments(argv)
+def main() -> int:
+    args = parse_arguments()
     with empty_caches():
         return 0 if report(args) else 1
 

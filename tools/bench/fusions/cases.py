@@ -11,8 +11,17 @@ from torch.nn import functional
 
 from normc import ops, serving
 
-from ..operations import Function, Inputs, Outputs
-from ..operations.common import EPS, normal, random_rows, random_weight, unit_rms, widen
+from ..operations.common import (
+    EPS,
+    Function,
+    Inputs,
+    Outputs,
+    normal,
+    random_rows,
+    random_weight,
+    unit_rms,
+    widen,
+)
 
 DTYPE = torch.bfloat16
 BLOCK, DROPPED, HEADS, KV_HEADS, GROUPS, SAMPLES = 128, 0.1, 32, 8, 8, 4

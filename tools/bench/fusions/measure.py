@@ -8,8 +8,8 @@ from torch import Tensor
 
 from ..accuracy import GRADIENT_SLACK, TOLERANCES, WrongResultError
 from ..devices import Device
-from ..kernels import COPIES, COPY_PASSES, interleave
-from ..operations import Function, Inputs, as_tuple
+from ..kernels import COPIES, COPY_PASSES, interleave, rotate
+from ..operations.common import Function, Inputs, as_tuple
 from ..results import Timing
 from ..training import train
 from .cases import DTYPE, LARGEST, Fusion
@@ -66,13 +66,7 @@ def measure(
     incoming = tuple(torch.randn_like(result) for result in results if trains)
 
     def sampler(function: Function, own: list[Inputs], factor: float = 1) -> Callable[[], float]:
-        kept: list[object] = [None] * SETS
-
-        def loop() -> None:
-            for index in [*range(SETS)] * LAPS:
-                kept[index] = None
-                kept[index] = function(*own[index])
-
+        loop, _ = rotate(function, own, LAPS)
         device.warm_up(loop)
         replay = device.record(loop)
         return lambda: device.seconds(replay) / (SETS * LAPS) * factor

@@ -14,7 +14,7 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..environment import check_writable, open_device, versions, write_json
-from ..operations import OURS
+from ..operations.common import OURS
 from .llama import SIZES, Size, build
 from .measure import Result, measure
 from .steps import STEPS, TRAINING

@@ -58,19 +58,13 @@ def _wall_seconds(device: Device, step: Step) -> float:
     return time.perf_counter() - start
 
 
-def _prepare_eager(
-    device: Device, step: Step, result: Result
+def _prepare(
+    device: Device, step: Step, result: Result, *, in_graph: bool
 ) -> tuple[dict[str, Tensor], Callable[[], float]]:
     outputs = step()  # The first step, which every contender takes from the same weights.
     result.peak_bytes = _peak_bytes(device, step)
-    return outputs, partial(_wall_seconds, device, step)
-
-
-def _prepare_graph(
-    device: Device, step: Step, result: Result
-) -> tuple[dict[str, Tensor], Callable[[], float]]:
-    outputs = step()
-    result.peak_bytes = _peak_bytes(device, step)
+    if not in_graph:
+        return outputs, partial(_wall_seconds, device, step)
 
     def loop() -> None:
         outputs.update(step())
@@ -105,7 +99,6 @@ def _guarded(sampler: Callable[[], float], result: Result) -> float:
 
 def measure(device: Device, model: Any, size: Size, kind: str, rounds: int) -> dict[str, Result]:
     """Gives each contender a copy of `model`. One whose results differ is timed all the same."""
-    prepare = _prepare_graph if kind == DECODE else _prepare_eager
     results = {name: Result() for name in CONTENDERS}
     samplers: dict[str, Callable[[], float]] = {}
     reference: dict[str, Tensor] = {}
@@ -115,7 +108,9 @@ def measure(device: Device, model: Any, size: Size, kind: str, rounds: int) -> d
         try:
             own = copy.deepcopy(model)
             CONTENDERS[name](own)
-            outputs, sampler = prepare(device, STEPS[kind](own, size), result)
+            outputs, sampler = _prepare(
+                device, STEPS[kind](own, size), result, in_graph=kind == DECODE
+            )
             outputs = {key: tensor.cpu().double() for key, tensor in outputs.items()}
             if not all(tensor.isfinite().all() for tensor in outputs.values()):
                 raise ArithmeticError("its results are not finite")

@@ -1,20 +1,16 @@
-"""The steps that are timed. Each draws the same inputs for every contender."""
+"""The steps that are timed. Each draws the same inputs for every contender.
+
+A call runs the step, and returns the results that are checked. `resident` returns what stays in
+memory between steps.
+"""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from .llama import DTYPE, Size
-
-
-class Step(Protocol):
-    def __call__(self) -> dict[str, Tensor]:
-        """Runs the step, and returns the results that are checked."""
-
-    def resident(self) -> list[Tensor]:
-        """What stays in memory between steps."""
 
 
 def _generator(model: Any) -> torch.Generator:
@@ -90,5 +86,6 @@ class Decode:
         return [*self._model.parameters(), self.cache.entries]
 
 
+Step = Training | Decode
 TRAINING, DECODE = "training", "decode"
 STEPS: Mapping[str, Callable[[Any, Size], Step]] = {TRAINING: Training, DECODE: Decode}

@@ -11,7 +11,8 @@ import torch
 from ..cases import FORWARD, TRAINING
 from ..devices import Gpu
 from ..environment import DTYPES, empty_caches, interrupt_on_sigterm, versions
-from ..operations import OPERATIONS, OURS, PEERS
+from ..operations import OPERATIONS
+from ..operations.common import OURS, PEERS
 from .measure import WIDTHS, Point, Sweep, compile_ahead, measure_points
 from .summary import summarise
 from .tuning import compare_with_tuned

@@ -14,7 +14,8 @@ from ..accuracy import Reference
 from ..cases import TRAINING
 from ..devices import Device
 from ..kernels import COPIES, COPY_PASSES, prepare
-from ..operations import OPERATIONS, OURS, Function, Inputs, Operation
+from ..operations import OPERATIONS
+from ..operations.common import OURS, Function, Inputs, Operation
 from ..results import Timing
 from ..training import as_training
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import matplotlib
 from matplotlib.figure import Figure
 
-from ..operations import OURS
+from ..operations.common import OURS
 from .measure import Sweep
 
 

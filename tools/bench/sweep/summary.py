@@ -4,7 +4,7 @@ import itertools
 import statistics
 
 from ..cases import FORWARD, TRAINING
-from ..operations import OURS
+from ..operations.common import OURS
 from .measure import Point, Sweep
 
 TARGETS = {FORWARD: 0.93, TRAINING: 0.88}

@@ -5,12 +5,11 @@ start empty, so Triton's autotuning takes a minute or more.
 """
 
 import argparse
-import functools
 import multiprocessing
 import os
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,7 @@ import torch
 
 import normc
 
-from ..devices import Gpu
+from ..devices import Gpu, Loop
 from ..environment import check_writable, empty_caches, write_json
 from ..kernels import interleave
 from .overheads import measure_overheads
@@ -30,20 +29,8 @@ LAUNCHES_PER_GRAPH = 8
 # Each holds a case's tensors on the GPU.
 MAX_PROCESSES = 12
 
-
-@dataclass
-class Launch:
-    """One launch that a package's host code has made."""
-
-    name: str
-    kernels: dict[str, Any]  # by compiler
-    grid: Any
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
-
-    def repeat(self, compiler: str) -> None:
-        for _ in range(LAUNCHES_PER_GRAPH):
-            self.kernels[compiler][self.grid](*self.args, **self.kwargs)
+Launch = tuple[str, dict[str, Loop]]
+"""One that a package's host code has made: its kernel's name, and a loop of it by compiler."""
 
 
 class Recorder:
@@ -55,7 +42,12 @@ class Recorder:
 
     def __getitem__(self, grid: Any) -> Callable[..., None]:
         def launch(*args: Any, **kwargs: Any) -> None:
-            self._launches.append(Launch(self._name, self._kernels, grid, args, kwargs))
+            def repeat(kernel: Any) -> None:
+                for _ in range(LAUNCHES_PER_GRAPH):
+                    kernel[grid](*args, **kwargs)
+
+            loops: dict[str, Loop] = {c: partial(repeat, k) for c, k in self._kernels.items()}
+            self._launches.append((self._name, loops))
             self._kernels["normc"][grid](*args, **kwargs)
 
         return launch
@@ -63,21 +55,20 @@ class Recorder:
 
 def record(workload: Workload, shape: Shape) -> list[Launch]:
     launches: list[Launch] = []
-    with replaced_kernels(workload.module, functools.partial(Recorder, launches)):
+    with replaced_kernels(workload.module, partial(Recorder, launches)):
         error = workload.error(workload.make_inputs(shape, DTYPE, "cuda"))
     if not error <= MAX_ERROR:
         sys.exit(f"error: under normc, {workload.module_name} on {shape} is off by {error:.3g}")
     return launches
 
 
-def time_launch(gpu: Gpu, launch: Launch, rounds: int) -> dict[str, float]:
-    def sampler(compiler: str) -> Callable[[], float]:
-        loop = functools.partial(launch.repeat, compiler)
+def time_launch(gpu: Gpu, loops: dict[str, Loop], rounds: int) -> dict[str, float]:
+    def sampler(loop: Loop) -> Callable[[], float]:
         gpu.warm_up(loop)
         replay = gpu.record(loop)
         return lambda: gpu.seconds(replay) / LAUNCHES_PER_GRAPH
 
-    timings = interleave({compiler: sampler(compiler) for compiler in launch.kernels}, rounds)
+    timings = interleave({compiler: sampler(loop) for compiler, loop in loops.items()}, rounds)
     return {compiler: timing.median_us or 0.0 for compiler, timing in timings.items()}
 
 
@@ -94,11 +85,11 @@ def measure(gpu: Gpu, ops: list[str]) -> dict[str, dict[str, float]]:
         report(label, times)
     cases = [(name, shape) for name in ops for shape in WORKLOADS[name].shapes]
     with multiprocessing.get_context("spawn").Pool(min(os.cpu_count() or 1, MAX_PROCESSES)) as pool:
-        pool.starmap(functools.partial(compile_under_triton, DTYPE), cases, chunksize=1)
+        pool.starmap(partial(compile_under_triton, DTYPE), cases, chunksize=1)
     for name, shape in cases:
-        for launch in record(WORKLOADS[name], shape):
-            label = f"{name} {'x'.join(map(str, shape))} {launch.name}"
-            report(label, time_launch(gpu, launch, gpu.default_rounds))
+        for kernel, loops in record(WORKLOADS[name], shape):
+            label = f"{name} {'x'.join(map(str, shape))} {kernel}"
+            report(label, time_launch(gpu, loops, gpu.default_rounds))
     return rows
 
 

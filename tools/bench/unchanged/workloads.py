@@ -11,8 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..operations import Outputs, as_tuple
-from ..operations.common import EPS, unit_rms
+from ..operations.common import EPS, Outputs, as_tuple, unit_rms
 
 Shape = tuple[int, ...]
 
