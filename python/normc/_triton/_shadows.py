@@ -110,7 +110,7 @@ def _torch_bytes(span: Span) -> Any:
 def _host_bytes(span: Span) -> Any:
     import numpy as np
 
-    memory = (ctypes.c_char * (span.end - span.begin)).from_address(span.begin)
+    memory: Any = (ctypes.c_char * (span.end - span.begin)).from_address(span.begin)
     return np.frombuffer(memory, np.uint8)
 
 
