@@ -123,8 +123,9 @@ def _fold(function: np.ufunc, x: Value, axis: int | None) -> Value:
         is_unsigned_sum = function is np.add and x.dtype.holder.kind != "i"
         working = DTYPES["uint32"] if is_unsigned_sum else INT32
     x = x.to(working)
+    combine = _with_rule_for_nan(function)
 
-    def reduce(array: Array, step: np.ufunc = _with_rule_for_nan(function)) -> Any:
+    def reduce(array: Array, step: np.ufunc = combine) -> Any:
         return step.reduce(array, axis if array.ndim else None, keepdims=True)
 
     bounds = (
