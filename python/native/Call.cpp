@@ -246,8 +246,8 @@ void Call::requirePointerLevel() const {
 std::vector<bool> Call::findStored() const {
   requirePointerLevel();
   std::vector<uint8_t> byParameter(values.size());
-  check(normc_stored_parameters(definition->getKernel(), &call,
-                                byParameter.data()));
+  check(normc_find_stores(definition->getKernel(), &call, /*launches=*/0,
+                          byParameter.data()));
   std::vector<bool> stored;
   for (size_t i = 0; i < values.size(); ++i) {
     if (!holdsTensor(values[i]))
@@ -284,8 +284,8 @@ void Call::launchGrid(std::span<const int64_t> grid) {
   normc_error *error = nullptr;
   {
     ReleasedGil gil;
-    error = normc_launch_noting_stores(definition->getKernel(), &call,
-                                       stored.data());
+    error = normc_find_stores(definition->getKernel(), &call, /*launches=*/1,
+                              stored.data());
   }
   // The simulator may have stored before it met a fault.
   bool hasRun = (!error || normc_error_get_kind(error) == NORMC_ERROR_FAULT) &&

@@ -1,10 +1,23 @@
 #include "python/native/Definition.h"
 
-#include "python/native/Sources.h"
-
 #include <algorithm>
 
 namespace normc::python {
+
+constexpr const char *handleName = "normc_kernel";
+
+nb::capsule wrapKernel(normc_kernel *kernel) {
+  return {kernel, handleName, [](void *pointer) noexcept {
+            normc_kernel_free(static_cast<normc_kernel *>(pointer));
+          }};
+}
+
+normc_kernel *unwrapKernel(nb::handle handle) {
+  void *kernel = PyCapsule_GetPointer(handle.ptr(), handleName);
+  if (!kernel)
+    throw nb::python_error();
+  return static_cast<normc_kernel *>(kernel);
+}
 
 Definition::Definition(nb::handle name, nb::handle resolved)
     : name(nb::borrow(name)), handle(resolved.attr("handle")),

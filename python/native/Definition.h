@@ -13,6 +13,10 @@
 
 namespace normc::python {
 
+/// The kernel lives as long as its handle.
+nb::capsule wrapKernel(normc_kernel *kernel);
+normc_kernel *unwrapKernel(nb::handle handle);
+
 /// Immutable, so a launch can keep using one that another thread has replaced.
 class Definition {
 public:

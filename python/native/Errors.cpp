@@ -1,6 +1,5 @@
 #include "python/native/Errors.h"
 
-#include <memory>
 #include <string>
 #include <utility>
 #include <vector>

@@ -3,15 +3,24 @@
 #ifndef NORMC_PYTHON_NATIVE_ERRORS_H
 #define NORMC_PYTHON_NATIVE_ERRORS_H
 
-#include "normc/normc.h"
+#include "normc/tooling.h"
 #include "python/native/Imports.h"
 
 #include <exception>
+#include <memory>
 
 namespace normc::python {
 
 /// Frees `error` and throws its Python exception. Does nothing for null.
 void check(normc_error *error);
+
+/// Calls a function whose last parameter receives a buffer; returns the text.
+nb::str fetchText(auto function, auto... args) {
+  normc_buffer *buffer = nullptr;
+  check(function(args..., &buffer));
+  std::shared_ptr<normc_buffer> owner(buffer, normc_buffer_free);
+  return nb::str(normc_buffer_data(buffer));
+}
 
 /// Throws `normc.ArgumentError`. The format is that of PyUnicode_FromFormat.
 template <typename... Args>

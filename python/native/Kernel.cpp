@@ -68,20 +68,20 @@ static PyObject *callRows(PyObject *self, PyObject *const *args, size_t count,
   });
 }
 
-constexpr size_t maxGridRank = 3;
-
-static std::span<const int64_t>
-convertGrid(nb::handle grid, std::array<int64_t, maxGridRank> &extents) {
+std::span<const int64_t> findGrid(nb::handle given, const Call &call,
+                                  GridExtents &extents) {
+  nb::object grid = PyCallable_Check(given.ptr()) ? given(call.nameArguments())
+                                                  : nb::borrow(given);
   auto refuse = [&] {
     raiseArgumentError("the grid must be a tuple of one to three integers, "
                        "none negative, not %R",
                        grid.ptr());
   };
   // A copy of a list, which converting an item could change.
-  nb::object items = PyList_Check(grid.ptr()) ? own(PyList_AsTuple(grid.ptr()))
-                                              : nb::borrow(grid);
+  nb::object items =
+      PyList_Check(grid.ptr()) ? own(PyList_AsTuple(grid.ptr())) : grid;
   size_t rank = PyTuple_Check(items.ptr()) ? PyTuple_GET_SIZE(items.ptr()) : 0;
-  if (rank < 1 || rank > maxGridRank)
+  if (rank < 1 || rank > extents.size())
     refuse();
   for (size_t axis = 0; axis < rank; ++axis) {
     extents[axis] =
@@ -90,13 +90,6 @@ convertGrid(nb::handle grid, std::array<int64_t, maxGridRank> &extents) {
       refuse();
   }
   return std::span(extents).first(rank);
-}
-
-std::span<const int64_t> findGrid(nb::handle grid, const Call &call,
-                                  GridExtents &extents) {
-  return convertGrid(PyCallable_Check(grid.ptr()) ? grid(call.nameArguments())
-                                                  : nb::borrow(grid),
-                     extents);
 }
 
 static PyObject *callGrid(PyObject *kernelAndGrid, PyObject *const *args,

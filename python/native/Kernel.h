@@ -26,8 +26,8 @@ inline PyCFunction asMethod(PyObject *(*function)(PyObject *, PyObject *const *,
 
 class Call;
 using GridExtents = std::array<int64_t, 3>;
-/// What `kernel[grid]` means for the call. It points into `extents`.
-std::span<const int64_t> findGrid(nb::handle grid, const Call &call,
+/// What `kernel[given]` means for the call. It points into `extents`.
+std::span<const int64_t> findGrid(nb::handle given, const Call &call,
                                   GridExtents &extents);
 
 } // namespace normc::python

@@ -1,23 +1,14 @@
 // The extension `normc._native`, which `normc/_native.pyi` documents.
 
-#include "normc/tooling.h"
+#include "python/native/Module.h"
+
 #include "python/native/Errors.h"
 #include "python/native/Kernel.h"
-#include "python/native/Norm.h"
-#include "python/native/Operators.h"
-#include "python/native/Signals.h"
-#include "python/native/Sources.h"
-
-#include <memory>
 
 using namespace normc::python;
 
 static nb::str readCache(const char *key) {
-  normc_buffer *buffer = nullptr;
-  check(normc_cache_read(key, &buffer));
-  std::unique_ptr<normc_buffer, decltype(&normc_buffer_free)> owner(
-      buffer, normc_buffer_free);
-  return nb::str(normc_buffer_data(buffer));
+  return fetchText(normc_cache_read, key);
 }
 
 static void writeCache(const char *key, const char *text) {

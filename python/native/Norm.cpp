@@ -1,8 +1,10 @@
-#include "python/native/Norm.h"
+// What `normc.ops` needs to check its operands. Reading their shapes and dtypes
+// in Python would add a tenth to the host time of a call.
 
 #include "python/native/Call.h"
 #include "python/native/Errors.h"
 #include "python/native/Kernel.h"
+#include "python/native/Module.h"
 #include "support/DType.h"
 
 #include <algorithm>

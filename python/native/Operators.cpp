@@ -1,10 +1,12 @@
-#include "python/native/Operators.h"
+// A call in its parts: the types of its results, its forward and its backward.
+// PyTorch's operators need them one at a time, and outside autograd.
 
 #include "python/native/Autograd.h"
 #include "python/native/Backward.h"
 #include "python/native/Call.h"
 #include "python/native/Errors.h"
 #include "python/native/Kernel.h"
+#include "python/native/Module.h"
 #include "python/native/Scalars.h"
 
 #include <algorithm>
@@ -43,25 +45,12 @@ static std::vector<uint8_t> flagWanted(const Call &call,
   return flags;
 }
 
-namespace {
-/// A callback must not throw, so it makes no Python object.
-struct Description {
-  std::vector<std::pair<std::vector<int64_t>, DLDataType>> results;
-  std::vector<std::pair<int64_t, int64_t>> equalities;
-  bool inTuple = false;
-
-  static void add(void *context, const normc_result *result) {
-    auto &self = *static_cast<Description *>(context);
-    self.results.emplace_back(
-        std::vector(result->shape, result->shape + result->ndim),
-        result->dtype);
-    self.inTuple = result->in_tuple != 0;
-  }
-  static void equate(void *context, int64_t first, int64_t second) {
-    static_cast<Description *>(context)->equalities.emplace_back(first, second);
-  }
-};
-} // namespace
+static nb::list toPairs(nb::handle lists) {
+  nb::list pairs;
+  for (nb::handle pair : lists)
+    pairs.append(nb::tuple(pair));
+  return pairs;
+}
 
 static nb::tuple describe(nb::handle kernel, const nb::tuple &values,
                           const nb::tuple &keywords, const nb::tuple &wanted) {
@@ -75,24 +64,12 @@ static nb::tuple describe(nb::handle kernel, const nb::tuple &values,
       raiseArgumentError("the default of '%s' is a tensor, which a graph of "
                          "%U() would not see; pass it as an argument",
                          input.getName(), definition.getName());
-  Description description;
-  normc_describer describer{Description::add, Description::equate,
-                            &description};
   std::vector<uint8_t> flags = flagWanted(call, wanted);
-  check(normc_describe_results(definition.getKernel(), &call.getCall(),
-                               flags.empty() ? nullptr : flags.data(),
-                               &describer));
-  nb::list results, equalities;
-  for (const auto &[extents, type] : description.results) {
-    nb::list shape;
-    for (int64_t extent : extents)
-      shape.append(extent);
-    std::string_view name = nameOf(fromDLPack(type).value_or(DType()));
-    results.append(nb::make_tuple(shape, nb::str(name.data(), name.size())));
-  }
-  for (auto [first, second] : description.equalities)
-    equalities.append(nb::make_tuple(first, second));
-  return nb::make_tuple(results, description.inTuple, equalities);
+  nb::object found = nb::module_::import_("json").attr("loads")(
+      fetchText(normc_describe_results, definition.getKernel(), &call.getCall(),
+                flags.empty() ? nullptr : flags.data()));
+  return nb::make_tuple(toPairs(found["results"]), found["in_tuple"],
+                        toPairs(found["equal"]));
 }
 
 static nb::object launch(nb::handle kernel, const nb::tuple &values,

@@ -1,8 +1,9 @@
-#include "python/native/Signals.h"
+// Runs Python's signal handlers while the library compiles, so that Ctrl-C
+// raises KeyboardInterrupt at once.
 
 #include "normc/tooling.h"
 #include "python/native/Gil.h"
-#include "python/native/Imports.h"
+#include "python/native/Module.h"
 
 #include <memory>
 #include <mutex>

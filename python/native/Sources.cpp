@@ -1,7 +1,8 @@
-#include "python/native/Sources.h"
+// Makes the library's kernels from source text. Python holds each in a capsule.
 
-#include "normc/tooling.h"
+#include "python/native/Definition.h"
 #include "python/native/Errors.h"
+#include "python/native/Module.h"
 #include "python/native/Scalars.h"
 
 #include <deque>
@@ -9,21 +10,6 @@
 #include <vector>
 
 namespace normc::python {
-
-constexpr const char *handleName = "normc_kernel";
-
-static nb::capsule wrapKernel(normc_kernel *kernel) {
-  return {kernel, handleName, [](void *pointer) noexcept {
-            normc_kernel_free(static_cast<normc_kernel *>(pointer));
-          }};
-}
-
-normc_kernel *unwrapKernel(nb::handle handle) {
-  void *kernel = PyCapsule_GetPointer(handle.ptr(), handleName);
-  if (!kernel)
-    throw nb::python_error();
-  return static_cast<normc_kernel *>(kernel);
-}
 
 /// Frees `module`, and returns the handles of its kernels by name. One that is
 /// refused has the message in place of a handle.

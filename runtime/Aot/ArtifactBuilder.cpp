@@ -11,7 +11,7 @@
 #include "runtime/Jit/Targets.h"
 #include "runtime/Jit/Unwrap.h"
 
-#include <thread>
+#include "llvm/Support/ThreadPool.h"
 
 namespace normc {
 namespace {
@@ -262,42 +262,34 @@ Program<StoredCode> ArtifactBuilder::compileSteps(const Job &job,
 }
 
 void ArtifactBuilder::compile(unsigned threads, bool withCubins,
-                              const Progress &progress) {
+                              Progress progress) {
   std::mutex mutex;
-  size_t next = 0, done = 0, firstFailed = jobs.size();
-  std::exception_ptr failure;
-  auto work = [&] {
-    for (std::unique_lock lock(mutex); next < firstFailed;) {
-      size_t own = next++;
-      lock.unlock();
-      std::exception_ptr error;
-      try {
-        run(jobs[own], withCubins);
-      } catch (const Failure &cause) {
-        error = std::make_exception_ptr(
-            Failure(cause.kind,
-                    cause.what() + ("\nnote: in " + jobs[own].description)));
-      } catch (...) {
-        error = std::current_exception();
-      }
-      lock.lock();
-      if (!error)
-        progress(++done, jobs.size(), jobs[own].description);
-      else if (own < firstFailed)
-        firstFailed = own, failure = error;
+  size_t done = 0;
+  // Only the jobs after a failure are skipped, so the first is always found.
+  std::atomic<size_t> failed = jobs.size();
+  auto work = [&](size_t i) {
+    if (i > failed)
+      return;
+    try {
+      run(jobs[i], withCubins);
+    } catch (const Failure &cause) {
+      failed = i;
+      throw Failure(cause.kind,
+                    cause.what() + ("\nnote: in " + jobs[i].description));
     }
+    if (std::scoped_lock lock(mutex); progress)
+      progress(++done, jobs.size(), jobs[i].description.c_str());
   };
-  {
-    std::vector<std::jthread> workers(
-        std::min<size_t>(std::max(threads, 1U), jobs.size()));
-    for (std::jthread &worker : workers)
-      worker = std::jthread(work);
-  }
-  if (failure)
-    std::rethrow_exception(failure);
-  for (Job &job : jobs)
+  llvm::DefaultThreadPool pool(llvm::hardware_concurrency(threads));
+  std::vector<std::shared_future<void>> outcomes(jobs.size());
+  for (size_t i = 0; i < jobs.size(); ++i)
+    outcomes[i] = pool.async(work, i);
+  pool.wait();
+  for (auto [job, outcome] : llvm::zip(jobs, outcomes)) {
+    outcome.get();
     if (job.unclustered)
       job.instance->variants.push_back(std::move(*job.unclustered));
+  }
   jobs.clear();
 }
 

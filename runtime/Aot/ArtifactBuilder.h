@@ -24,9 +24,9 @@ public:
 
   /// (variants done, of all, what the last one was). One thread calls it at a
   /// time.
-  using Progress = std::function<void(size_t, size_t, const std::string &)>;
-  /// The result does not depend on `threads`.
-  void compile(unsigned threads, bool withCubins, const Progress &progress);
+  using Progress = void (*)(size_t, size_t, const char *);
+  /// The result does not depend on `threads`, which is zero for one a core.
+  void compile(unsigned threads, bool withCubins, Progress progress);
 
   /// A C function leaves a constexpr to the runtime in every call or in none.
   void requireUniformPicks() const;

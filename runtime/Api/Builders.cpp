@@ -27,21 +27,13 @@ normc_error *normc_builder_add(normc_builder *builder, normc_kernel *kernel,
 }
 
 normc_error *normc_builder_compile(normc_builder *builder, unsigned threads,
-                                   int cubins, normc_progress_fn progress,
-                                   void *context) {
-  return guard([&] {
-    builder->compile(threads, cubins != 0,
-                     [&](size_t done, size_t total, const std::string &what) {
-                       if (progress)
-                         progress(context, done, total, what.c_str());
-                     });
-  });
+                                   int cubins, normc_progress_fn progress) {
+  return guard([&] { builder->compile(threads, cubins != 0, progress); });
 }
 
 normc_error *normc_builder_write(const normc_builder *builder,
                                  normc_buffer **artifact) {
-  return guard(
-      [&] { *artifact = new normc_buffer{builder->getFile().serialise()}; });
+  return returnBuffer(artifact, [&] { return builder->getFile().serialise(); });
 }
 
 normc_error *normc_builder_write_c(const normc_builder *builder,
@@ -58,7 +50,6 @@ normc_error *normc_builder_write_c(const normc_builder *builder,
 
 normc_error *normc_artifact_describe(const normc_module *module,
                                      normc_buffer **text) {
-  return guard([&] {
-    *text = new normc_buffer{describeArtifact(*requireArtifact(module))};
-  });
+  return returnBuffer(
+      text, [&] { return describeArtifact(*requireArtifact(module)); });
 }

@@ -3,22 +3,10 @@
 #include "runtime/Api/Handles.h"
 #include "runtime/Jit/Digest.h"
 #include "runtime/Jit/DiskCache.h"
-#include "support/Json.h"
 
 #include "llvm/ADT/StringExtras.h"
 
 using namespace normc;
-
-static std::string describeCache(DiskCache::Usage (DiskCache::*visit)() const) {
-  DiskCache cache = DiskCache::fromEnvironment();
-  DiskCache::Usage usage = (cache.*visit)();
-  nlohmann::ordered_json folder;
-  if (!cache.getFolder().empty())
-    folder = cache.getFolder().string();
-  return printJson({{"bytes", usage.bytes},
-                    {"directory", folder},
-                    {"entries", usage.entries}});
-}
 
 static std::string checkKey(const char *key) {
   llvm::StringRef digits = &required(key, "key");
@@ -27,12 +15,15 @@ static std::string checkKey(const char *key) {
   return digits.str();
 }
 
-normc_error *normc_cache_info(normc_buffer **json) {
-  return returnBuffer(json, [] { return describeCache(&DiskCache::measure); });
-}
-
-normc_error *normc_cache_clear(normc_buffer **json) {
-  return returnBuffer(json, [] { return describeCache(&DiskCache::clear); });
+normc_error *normc_cache_measure(int clears, uint64_t *entries, uint64_t *bytes,
+                                 normc_buffer **directory) {
+  return returnBuffer(directory, [&] {
+    DiskCache cache = DiskCache::fromEnvironment();
+    DiskCache::Usage usage = clears ? cache.clear() : cache.measure();
+    *entries = usage.entries;
+    *bytes = usage.bytes;
+    return cache.getFolder().string();
+  });
 }
 
 const char *normc_build_id() { return getBuildId().c_str(); }

@@ -7,6 +7,7 @@
 #include "runtime/Jit/Race.h"
 #include "runtime/Jit/Targets.h"
 #include "runtime/Jit/Tuner.h"
+#include "support/Json.h"
 
 using namespace normc;
 
@@ -35,64 +36,33 @@ int normc_kernel_parameter_is_constexpr(const normc_kernel *kernel,
 normc_error *normc_describe_results(normc_kernel *kernel,
                                     const normc_call *call,
                                     const uint8_t *wanted,
-                                    const normc_describer *describer) {
-  return guard([&] {
+                                    normc_buffer **json) {
+  return returnBuffer(json, [&] {
     BoundArguments bound(fromHandle(kernel), checkCall(call),
                          Purpose::Describe);
     Kernel &function =
         wanted ? *Derivative::find(bound, wanted).forward : bound.getKernel();
     const Typing &typing = function.getInstance(bound.getTypes()).typing;
-    for (auto [first, second] : bound.getBroadcast().equalities)
-      describer->equate(describer->context, first, second);
-    for (auto [i, type] : llvm::enumerate(typing.results)) {
-      Extents shape = bound.getBroadcast().shapeOf(type);
-      normc_result result{i,
-                          typing.results.size(),
-                          typing.returnsTuple,
-                          {kDLCPU, 0},
-                          toDLPack(type.dtype),
-                          static_cast<int32_t>(shape.size()),
-                          shape.data()};
-      describer->visit(describer->context, &result);
-    }
+    const Broadcast &broadcast = bound.getBroadcast();
+    std::vector<std::pair<Extents, std::string>> results;
+    for (const ArgumentType &type : typing.results)
+      results.emplace_back(broadcast.shapeOf(type), nameOf(type.dtype));
+    return printJson({{"results", results},
+                      {"in_tuple", typing.returnsTuple && !results.empty()},
+                      {"equal", broadcast.equalities}});
   });
 }
 
-static void noteStores(const BoundCall &bound, uint8_t *stored) {
-  for (size_t i = 0; i < bound.getDeclaration().parameters.size(); ++i)
-    stored[i] = bound.isStored(i);
-}
-
-normc_error *normc_stored_parameters(normc_kernel *kernel,
-                                     const normc_call *call, uint8_t *stored) {
+normc_error *normc_find_stores(normc_kernel *kernel, const normc_call *call,
+                               int launches, uint8_t *stored) {
   return guard([&] {
-    BoundCall bound(fromHandle(kernel), checkCall(call), Purpose::Inspect);
-    noteStores(bound, stored);
+    BoundCall bound(fromHandle(kernel), checkCall(call),
+                    launches ? Purpose::Launch : Purpose::Inspect);
+    for (size_t i = 0; i < bound.getDeclaration().parameters.size(); ++i)
+      stored[i] = bound.isStored(i);
+    if (launches)
+      bound.launch();
   });
-}
-
-normc_error *normc_launch_noting_stores(normc_kernel *kernel,
-                                        const normc_call *call,
-                                        uint8_t *stored) {
-  return guard([&] {
-    BoundCall bound(fromHandle(kernel), checkCall(call), Purpose::Launch);
-    noteStores(bound, stored);
-    bound.launch();
-  });
-}
-
-/// Calls `show` with the call, or with the backward's, and what that saves.
-template <typename Show>
-static std::string inspect(normc_kernel *kernel, const normc_call *call,
-                           bool backward, Show show) {
-  constexpr auto purpose = Purpose::Inspect;
-  if (!backward)
-    return show({fromHandle(kernel), checkCall(call), purpose}, "");
-  const Derivative &derivative =
-      Derivative::find({fromHandle(kernel), checkCall(call), purpose}, nullptr);
-  BackwardExample example(derivative, *call, {});
-  return show({*derivative.backward, example.getCall(), purpose},
-              describeSaved(derivative));
 }
 
 int normc_derivative_returns_tuple(const normc_derivative *derivative) {
@@ -104,23 +74,21 @@ int normc_derivative_is_precompiled(const normc_derivative *derivative) {
       fromHandle(derivative).backward.get());
 }
 
-normc_error *normc_emit(normc_kernel *kernel, const normc_call *call,
-                        const char *form, int backward, normc_buffer **output) {
+normc_error *normc_inspect(normc_kernel *kernel, const normc_call *call,
+                           int backward, const char *form,
+                           normc_buffer **output) {
   return returnBuffer(output, [&] {
-    return inspect(kernel, call, backward != 0,
-                   [&](const BoundCall &bound, const std::string &) {
-                     return emit(bound, form);
-                   });
-  });
-}
-
-normc_error *normc_explain(normc_kernel *kernel, const normc_call *call,
-                           int backward, normc_buffer **text) {
-  return returnBuffer(text, [&] {
-    return inspect(kernel, call, backward != 0,
-                   [](const BoundCall &bound, const std::string &saved) {
-                     return explain(bound) + saved;
-                   });
+    constexpr auto purpose = Purpose::Inspect;
+    auto show = [&](const BoundCall &bound) {
+      return form ? emit(bound, form) : explain(bound);
+    };
+    if (!backward)
+      return show({fromHandle(kernel), checkCall(call), purpose});
+    const Derivative &derivative = Derivative::find(
+        {fromHandle(kernel), checkCall(call), purpose}, nullptr);
+    BackwardExample example(derivative, *call, {});
+    return show({*derivative.backward, example.getCall(), purpose}) +
+           (form ? "" : describeSaved(derivative));
   });
 }
 

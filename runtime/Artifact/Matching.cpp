@@ -162,15 +162,6 @@ long capabilityOf(const std::string &architecture) {
              : 0;
 }
 
-std::vector<const StoredVariant *>
-listVariants(const StoredInstance &instance) {
-  std::vector<const StoredVariant *> variants;
-  variants.reserve(instance.variants.size());
-  for (const StoredVariant &variant : instance.variants)
-    variants.push_back(&variant);
-  return variants;
-}
-
 bool serves(const StoredVariant &variant, const VariantRequest &request) {
   return compare(variant, request).first == Misfit::None;
 }

@@ -9,8 +9,6 @@ namespace normc {
 
 using Candidates = std::span<const StoredVariant *const>;
 
-std::vector<const StoredVariant *> listVariants(const StoredInstance &instance);
-
 /// Whether all that the variant assumes is true of the request, its place
 /// aside.
 bool serves(const StoredVariant &variant, const VariantRequest &request);

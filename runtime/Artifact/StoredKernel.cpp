@@ -12,7 +12,10 @@ namespace {
 class CompiledInstance : public Instance {
 public:
   explicit CompiledInstance(const StoredInstance &stored)
-      : Instance(stored.typing), variants(listVariants(stored)) {}
+      : Instance(stored.typing) {
+    for (const StoredVariant &variant : stored.variants)
+      variants.push_back(&variant);
+  }
 
   bool specialises(int64_t) override { return true; }
 

@@ -5,12 +5,9 @@
 namespace normc {
 
 const DLTensor *BackwardExample::describe(DType dtype, Extents shape) {
-  Extents &kept = shapes.emplace_back(std::move(shape));
-  return &tensors.emplace_back(DLTensor{nullptr,
-                                        {kDLCPU, 0},
-                                        static_cast<int32_t>(kept.size()),
-                                        toDLPack(dtype),
-                                        kept.data()});
+  auto rank = static_cast<int32_t>(shape.size());
+  return &tensors.emplace_back(
+      DLTensor{nullptr, {kDLCPU, 0}, rank, toDLPack(dtype), shape.data()});
 }
 
 BackwardExample::BackwardExample(const Derivative &derivative,

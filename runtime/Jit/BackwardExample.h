@@ -4,6 +4,7 @@
 #ifndef NORMC_RUNTIME_JIT_BACKWARDEXAMPLE_H
 #define NORMC_RUNTIME_JIT_BACKWARDEXAMPLE_H
 
+#include "runtime/Jit/CallCopy.h"
 #include "runtime/Launch/Tape.h"
 
 #include <deque>
@@ -31,8 +32,7 @@ private:
   const DLTensor *describe(DType dtype, Extents shape);
 
   const Tape tape;
-  std::deque<Extents> shapes;
-  std::deque<DLTensor> tensors;
+  std::deque<TensorCopy> tensors;
   std::unique_ptr<BackwardCall> backward;
 };
 

@@ -5,11 +5,6 @@
 
 namespace normc {
 
-static bool isNone(const ArgumentType &type) {
-  return type.kind == ArgumentType::Known &&
-         std::holds_alternative<None>(type.constant);
-}
-
 /// At a width of 1 a per-row scalar looks like a row, which does no harm.
 static bool canServeAs(const ArgumentType &given,
                        const ArgumentType &expected) {
@@ -17,6 +12,8 @@ static bool canServeAs(const ArgumentType &given,
                                          expected.kind == ArgumentType::PerRow);
 }
 
+/// BackwardCall has put the arguments in place. Only the dtypes and kinds of
+/// the caller's tensors are left to check.
 static TypedKernel typeBackward(const Derivative &derivative,
                                 const TypedKernel &original,
                                 const DerivativeRequest &request, Types given) {
@@ -29,31 +26,24 @@ static TypedKernel typeBackward(const Derivative &derivative,
           derivative.forward->declaration.describeCall(derivative.types));
     ++next;
   };
-  auto requireSaved = [&](const ArgumentType &type, bool isSaved) {
+  for (const ArgumentType &type :
+       llvm::concat<const ArgumentType>(derivative.types, derivative.results)) {
     const ArgumentType &own = given[next];
-    if (!type.isTensor())
-      require(areSameTypes({&own, 1}, {&type, 1}));
-    else
-      require(isSaved ? canServeAs(own, type) && own.dtype == type.dtype
-                      : isNone(own));
-  };
-  for (auto [type, isSaved] :
-       llvm::zip(derivative.types, derivative.savesParameter))
-    requireSaved(type, isSaved);
-  for (auto [type, isSaved] :
-       llvm::zip(derivative.results, derivative.savesResult))
-    requireSaved(type, isSaved);
+    require(!own.isTensor() ||
+            (canServeAs(own, type) && own.dtype == type.dtype));
+  }
 
   std::vector<std::optional<DType>> incoming, outgoing;
   for (const ArgumentType &type : original.results) {
     const ArgumentType &own = given[next];
-    require(isNone(own) || (canServeAs(own, type) && isFloat(own.dtype) &&
-                            isFloat(type.dtype)));
-    incoming.push_back(isNone(own) ? std::nullopt : std::optional(own.dtype));
+    require(!own.isTensor() || (canServeAs(own, type) && isFloat(own.dtype) &&
+                                isFloat(type.dtype)));
+    incoming.push_back(own.isTensor() ? std::optional(own.dtype)
+                                      : std::nullopt);
   }
-  for (auto [type, isWanted] : llvm::zip(derivative.types, derivative.wanted)) {
+  for (const ArgumentType &type : derivative.types) {
     const auto *dtype = std::get_if<DType>(&given[next].constant);
-    require(isNone(given[next]) || (dtype && isFloat(*dtype) && isWanted));
+    require(!dtype || isFloat(*dtype));
     if (type.kind != ArgumentType::Known)
       outgoing.push_back(dtype ? std::optional(*dtype) : std::nullopt);
   }

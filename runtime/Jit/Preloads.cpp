@@ -3,19 +3,16 @@
 #include "runtime/Artifact/Matching.h"
 #include "runtime/Jit/Digest.h"
 
-#include <algorithm>
 #include <shared_mutex>
 
 namespace normc {
 namespace {
 
 struct Preloads {
-  /// Calls `use` with what there is for the digest.
-  template <typename Use>
-  auto read(const std::string &digest, Use use) {
-    std::shared_lock lock(mutex);
+  /// The mutex must be held for as long as they are used.
+  Candidates find(const std::string &digest) const {
     auto found = variants.find(digest);
-    return use(found == variants.end() ? Candidates() : found->second);
+    return found == variants.end() ? Candidates() : found->second;
   }
 
   std::shared_mutex mutex;
@@ -43,25 +40,24 @@ void preload(std::shared_ptr<const ArtifactFile> file) {
 const StoredVariant *findPreloaded(const std::string &digest,
                                    const VariantRequest &request) {
   Schedule pinned = Schedule::parse(request.schedule);
-  return immortal<Preloads>().read(digest, [&](Candidates variants) {
-    // Another schedule would sum in another order than the call asks for.
-    std::vector<const StoredVariant *> alike;
-    std::ranges::copy_if(variants, std::back_inserter(alike),
-                         [&](const StoredVariant *variant) {
-                           return variant->pinned == pinned;
-                         });
-    return findVariant(alike, request);
-  });
+  auto &preloads = immortal<Preloads>();
+  std::shared_lock lock(preloads.mutex);
+  // Another schedule would sum in another order than the call asks for.
+  std::vector<const StoredVariant *> alike;
+  for (const StoredVariant *variant : preloads.find(digest))
+    if (variant->pinned == pinned)
+      alike.push_back(variant);
+  return findVariant(alike, request);
 }
 
 bool isPreloadedFor(const std::string &digest, int64_t width) {
-  return immortal<Preloads>().read(digest, [&](Candidates variants) {
-    for (const StoredVariant *variant : variants)
-      for (const Assumption &parameter : variant->getPlan().parameters)
-        if (parameter.value == width && width > 1)
-          return true;
-    return false;
-  });
+  auto &preloads = immortal<Preloads>();
+  std::shared_lock lock(preloads.mutex);
+  for (const StoredVariant *variant : preloads.find(digest))
+    for (const Assumption &parameter : variant->getPlan().parameters)
+      if (parameter.value == width && width > 1)
+        return true;
+  return false;
 }
 
 } // namespace normc

@@ -35,8 +35,6 @@ static std::string makeValues(DType dtype) {
 
 Trial::Trial(Kernel &kernel, const normc_call &described, const Place &place)
     : kernel(kernel), gpu(place.gpu.get()), device(place.device),
-      arguments(described.args, described.args + described.arg_count),
-      results(described.results, described.results + described.result_count),
       scratchAllocator{[](void *context, DLDevice, size_t bytes, void *) {
                          auto &self = *static_cast<Trial *>(context);
                          if (bytes > self.scratchBytes) {
@@ -47,26 +45,24 @@ Trial::Trial(Kernel &kernel, const normc_call &described, const Place &place)
                        },
                        nullptr, this},
       call(described) {
-  for (normc_value &argument : arguments)
+  for (auto &[original, tensor] : call.tensors)
+    realise(tensor);
+  for (const normc_value &argument : std::span(call.args, call.arg_count))
     if (holdsTensor(argument))
-      argument.as.tensor = realise(argument.as.tensor, /*isInput=*/true);
-  for (const DLTensor *&result : results)
-    if (result)
-      result = realise(result, /*isInput=*/false);
-  call.args = arguments.data();
-  call.results = results.data();
+      fill(View::of(*argument.as.tensor, "a tensor"));
   call.scratch = &scratchAllocator;
   call.stream = nullptr;
   call.allocate_context = this;
-  call.allocate = [](void *context, const normc_result *result) {
+  call.allocate = [](void *context,
+                     const normc_result *result) -> const DLTensor * {
     auto &self = *static_cast<Trial *>(context);
-    auto [entry, isNew] = self.wanted.try_emplace(result->index);
+    auto [entry, isNew] = self.wanted.try_emplace(
+        result->index,
+        DLTensor{nullptr, result->device, result->ndim, result->dtype,
+                 const_cast<int64_t *>(result->shape)});
     if (isNew)
-      entry->second = {
-          nullptr, result->device, result->ndim, result->dtype,
-          self.shapes.emplace_back(result->shape, result->shape + result->ndim)
-              .data()};
-    return self.realise(&entry->second, /*isInput=*/false);
+      self.realise(entry->second);
+    return &entry->second;
   };
 }
 
@@ -77,18 +73,11 @@ void *Trial::allocate(size_t bytes) {
           .getAddress());
 }
 
-const DLTensor *Trial::realise(const DLTensor *described, bool isInput) {
-  auto [entry, isNew] = tensors.try_emplace(described, *described);
-  DLTensor &tensor = entry->second;
-  if (isNew) {
-    View view = View::standIn(tensor, "a tensor", 0);
-    tensor.data = allocate(view.end - view.begin + 1);
-    tensor.byte_offset = view.address - view.begin;
-    tensor.device = device;
-    if (isInput)
-      fill(View::of(tensor, "a tensor"));
-  }
-  return &tensor;
+void Trial::realise(DLTensor &tensor) {
+  View view = View::standIn(tensor, "a tensor", 0);
+  tensor.data = allocate(view.end - view.begin + 1);
+  tensor.byte_offset = view.address - view.begin;
+  tensor.device = device;
 }
 
 void Trial::fill(const View &view) const {

@@ -4,10 +4,10 @@
 #define NORMC_RUNTIME_JIT_TRIAL_H
 
 #include "runtime/Devices/Buffer.h"
+#include "runtime/Jit/CallCopy.h"
 #include "runtime/Launch/BoundCall.h"
 
 #include <deque>
-#include <map>
 
 namespace normc {
 
@@ -24,23 +24,19 @@ public:
 
 private:
   void *allocate(size_t bytes);
-  const DLTensor *realise(const DLTensor *described, bool isInput);
+  void realise(DLTensor &tensor);
   void fill(const View &view) const;
 
   Kernel &kernel;
   const Gpu *gpu;
   DLDevice device{kDLCPU, 0};
   std::deque<Buffer> allocations;
-  std::map<const DLTensor *, DLTensor> tensors;
-  std::deque<Extents> shapes;
   /// Of the results that the call leaves to its allocator.
-  std::map<size_t, DLTensor> wanted;
-  std::vector<normc_value> arguments;
-  std::vector<const DLTensor *> results;
+  std::map<size_t, TensorCopy> wanted;
   void *scratch = nullptr;
   size_t scratchBytes = 0;
   normc_allocator scratchAllocator;
-  normc_call call;
+  CallCopy call;
 };
 
 } // namespace normc

@@ -20,71 +20,31 @@ namespace {
 
 constexpr auto inspect = Purpose::Inspect;
 
-/// A call whose first open axis is long enough that no cache holds its rows.
-class LargeCall {
-public:
-  LargeCall(const normc_call &open, int64_t bytes)
-      : arguments(open.args, open.args + open.arg_count),
-        results(open.results, open.results + open.result_count), call(open) {
-    int64_t largest = 0;
-    for (const normc_value &argument : arguments)
-      if (holdsTensor(argument))
-        largest = std::max(largest, countBytesPerStep(*argument.as.tensor));
-    if (!largest)
-      refuseArgument("a schedule serves any number of rows, so it is timed on "
-                     "many; write their number as ?, as in 'x=bf16[?,4096]'");
-    extent = std::max<int64_t>(bytes / largest, 2);
-    for (normc_value &argument : arguments)
-      if (holdsTensor(argument))
-        argument.as.tensor = close(argument.as.tensor);
-    for (const DLTensor *&result : results)
-      result = result ? close(result) : nullptr;
-    call.args = arguments.data();
-    call.results = results.data();
+/// Makes the first open axis long enough that no cache holds the call's rows.
+void closeAxes(CallCopy &call, int64_t bytes) {
+  // Axes are matched from the last, and the outermost open one grows.
+  int64_t depth = 0, bytesPerStep = 0;
+  for (const normc_value &argument : std::span(call.args, call.arg_count)) {
+    if (!holdsTensor(argument))
+      continue;
+    std::span shape(argument.as.tensor->shape, argument.as.tensor->ndim);
+    if (int64_t fromEnd = shape.end() - std::ranges::find(shape, anyExtent)) {
+      View view = View::standIn(*argument.as.tensor, "a tensor", 0);
+      auto size = static_cast<int64_t>(view.end - view.begin);
+      bytesPerStep = std::max(bytesPerStep, size / standInExtent);
+      depth = std::max(depth, fromEnd);
+    }
   }
-
-  const normc_call &get() const { return call; }
-
-private:
-  /// Zero if no axis is open.
-  static int64_t countBytesPerStep(const DLTensor &tensor) {
-    View view = View::standIn(tensor, "a tensor", 0);
-    return std::ranges::count(std::span(tensor.shape, tensor.ndim), anyExtent)
-               ? static_cast<int64_t>(view.end - view.begin) / standInExtent
-               : 0;
-  }
-
-  const DLTensor *close(const DLTensor *open) {
-    auto [entry, isNew] = closed.try_emplace(open, *open);
-    if (!isNew)
-      return &entry->second;
-    Extents &shape = shapes.emplace_back(open->shape, open->shape + open->ndim);
-    // Axes are matched from the last, and the outermost open one grows.
-    for (int32_t axis = 0; axis < open->ndim; ++axis)
-      if (shape[axis] == anyExtent)
-        shape[axis] = open->ndim - axis == depth() ? extent : standInExtent;
-    entry->second.shape = shape.data();
-    return &entry->second;
-  }
-
-  int64_t depth() const {
-    int64_t most = 0;
-    for (const normc_value &argument : std::span(call.args, call.arg_count))
-      if (holdsTensor(argument)) {
-        std::span shape(argument.as.tensor->shape, argument.as.tensor->ndim);
-        most =
-            std::max(most, shape.end() - std::ranges::find(shape, anyExtent));
-      }
-    return most;
-  }
-
-  std::vector<normc_value> arguments;
-  std::vector<const DLTensor *> results;
-  std::map<const DLTensor *, DLTensor> closed;
-  std::deque<Extents> shapes;
-  int64_t extent = 0;
-  normc_call call;
-};
+  if (!bytesPerStep)
+    refuseArgument("a schedule serves any number of rows, so it is timed on "
+                   "many; write their number as ?, as in 'x=bf16[?,4096]'");
+  int64_t extent = std::max<int64_t>(bytes / bytesPerStep, 2);
+  for (auto &[original, tensor] : call.tensors)
+    for (int32_t axis = 0; axis < tensor.ndim; ++axis)
+      if (tensor.shape[axis] == anyExtent)
+        tensor.shape[axis] =
+            tensor.ndim - axis == depth ? extent : standInExtent;
+}
 
 struct Candidate {
   std::string schedule;
@@ -189,12 +149,13 @@ std::string tune(Kernel &kernel, const normc_call &call, bool backward) {
   TuningTable::read(file);
   BoundCall(kernel, call, inspect).getRequest();
 
-  LargeCall large(call, (place.gpu ? 128 : 32) << 20);
+  CallCopy large(call);
+  closeAxes(large, (place.gpu ? 128 : 32) << 20);
   if (!backward)
-    return tuneCall(kernel, large.get(), file);
+    return tuneCall(kernel, large, file);
   const Derivative &derivative =
-      Derivative::find({kernel, large.get(), inspect}, nullptr);
-  BackwardExample example(derivative, large.get(), {});
+      Derivative::find({kernel, large, inspect}, nullptr);
+  BackwardExample example(derivative, large, {});
   return tuneCall(*derivative.backward, example.getCall(), file);
 }
 

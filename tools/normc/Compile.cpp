@@ -101,22 +101,24 @@ void compile(const CallOptions &given, const CompileOptions &options) {
     throw Error("--emit ", form, " is binary; give -o FILE");
 
   normc_call request = call.get();
-  std::string code = fetch(normc_emit, call.kernel.get(), &request,
-                           form.c_str(), callOptions.backward);
+  std::string code = fetch(normc_inspect, call.kernel.get(), &request,
+                           callOptions.backward, form.c_str());
   if (file)
     writeOutputs({{*file, std::move(code)}});
   else
     std::cout << code;
 }
 
-static void printReport(auto function, const CallOptions &options) {
+static void printReport(auto function, const CallOptions &options,
+                        auto... rest) {
   Call call(options, Contents::TypeOnly);
   normc_call request = call.get();
-  std::cout << fetch(function, call.kernel.get(), &request, options.backward);
+  std::cout << fetch(function, call.kernel.get(), &request, options.backward,
+                     rest...);
 }
 
 void explain(const CallOptions &options) {
-  printReport(normc_explain, options);
+  printReport(normc_inspect, options, /*form=*/nullptr);
 }
 void tune(const CallOptions &options) { printReport(normc_tune, options); }
 

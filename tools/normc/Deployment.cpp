@@ -7,7 +7,6 @@
 #include <fstream>
 #include <iostream>
 #include <set>
-#include <thread>
 
 namespace normc::cli {
 
@@ -29,7 +28,7 @@ static void add(normc_builder *builder, const Deployment::Entry &entry) {
       entry.call.backward, entry.gradients.empty() ? nullptr : wanted.data()));
 }
 
-static void showProgress(void *, size_t done, size_t total, const char *what) {
+static void showProgress(size_t done, size_t total, const char *what) {
   std::cerr << concat("[", done, "/", total, "] ", what, "\n");
 }
 
@@ -92,10 +91,8 @@ std::vector<Output> Deployment::compile(const OutputFile &output, bool asC,
       throw;
     }
   }
-  check(normc_builder_compile(
-      builder,
-      options.jobs ? options.jobs : std::thread::hardware_concurrency(),
-      withCubins, options.quiet ? nullptr : showProgress, nullptr));
+  check(normc_builder_compile(builder, options.jobs, withCubins,
+                              options.quiet ? nullptr : showProgress));
   if (!asC)
     return {{output, fetch(normc_builder_write, builder)}};
 

@@ -77,22 +77,19 @@ static std::string describeSize(uint64_t bytes) {
 }
 
 void printCacheInfo() {
-  auto info = nlohmann::json::parse(fetch(normc_cache_info));
-  const auto &directory = info.at("directory");
+  uint64_t entries = 0, bytes = 0;
+  std::string path = fetch(normc_cache_measure, /*clears=*/0, &entries, &bytes);
   std::cout << "directory: "
-            << (directory.is_null() ? "none; set NORMC_CACHE_DIR"
-                                    : directory.get<std::string>())
-            << "\nentries:   " << info.at("entries").get<uint64_t>()
-            << "\nsize:      " << describeSize(info.at("bytes").get<uint64_t>())
-            << "\n";
+            << (path.empty() ? "none; set NORMC_CACHE_DIR" : path)
+            << "\nentries:   " << entries
+            << "\nsize:      " << describeSize(bytes) << "\n";
 }
 
 void clearCache() {
-  auto removed = nlohmann::json::parse(fetch(normc_cache_clear));
-  auto entries = removed.at("entries").get<uint64_t>();
+  uint64_t entries = 0, bytes = 0;
+  fetch(normc_cache_measure, /*clears=*/1, &entries, &bytes);
   std::cout << "removed " << entries << (entries == 1 ? " entry" : " entries")
-            << " (" << describeSize(removed.at("bytes").get<uint64_t>())
-            << ")\n";
+            << " (" << describeSize(bytes) << ")\n";
 }
 
 } // namespace normc::cli

@@ -85,7 +85,8 @@ findStoredTensors(const Call &call) {
   const NamedKernel &kernel = call.kernel;
   std::vector<uint8_t> isStored(kernel.parameters.size());
   normc_call request = call.get();
-  check(normc_stored_parameters(kernel.get(), &request, isStored.data()));
+  check(normc_find_stores(kernel.get(), &request, /*launches=*/0,
+                          isStored.data()));
   std::map<std::string, const Tensor *> stored;
   for (size_t i = 0; i < isStored.size(); ++i)
     if (isStored[i] != 0 && call.getTensor(i) != nullptr)

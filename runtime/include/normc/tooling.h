@@ -67,21 +67,17 @@ NORMC_API const char *normc_kernel_doc(const normc_kernel *kernel);
 NORMC_API int normc_kernel_parameter_is_constexpr(const normc_kernel *kernel,
                                                   size_t index);
 
-typedef struct normc_describer {
-  void (*visit)(void *context, const normc_result *result);
-  /* Two extents must be equal for the operands to broadcast. */
-  void (*equate)(void *context, int64_t first, int64_t second);
-  void *context;
-} normc_describer;
-
 /* These two read only the call's arguments, and of their tensors only the
  * dtypes and shapes. A negative leading extent is a symbol, for a number other
  * than 1. The first shows each result that a launch of a row function would
- * allocate, or normc_tape_record if `wanted` is not NULL. */
+ * allocate, or normc_tape_record if `wanted` is not NULL, and the extents
+ * that must be equal for the operands to broadcast:
+ * {"results": [[[-1, 64], "float32"]], "in_tuple": false, "equal": [[-1, -2]]}
+ */
 NORMC_API normc_error *normc_describe_results(normc_kernel *kernel,
                                               const normc_call *call,
                                               const uint8_t *wanted,
-                                              const normc_describer *describer);
+                                              normc_buffer **json);
 /* The tape that normc_tape_record would give. Its backward needs `kept`. */
 NORMC_API normc_error *normc_tape_describe(normc_kernel *kernel,
                                            const normc_call *call,
@@ -89,15 +85,12 @@ NORMC_API normc_error *normc_tape_describe(normc_kernel *kernel,
                                            normc_tape **tape);
 
 /* Sets stored[i], for each parameter of a pointer-level kernel, to whether this
- * call would store through it. Compiles and launches nothing. */
-NORMC_API normc_error *normc_stored_parameters(normc_kernel *kernel,
-                                               const normc_call *call,
-                                               uint8_t *stored);
-/* Launches a pointer-level kernel, and sets `stored` likewise at no cost of a
- * second binding. It is left alone if the call is refused. */
-NORMC_API normc_error *normc_launch_noting_stores(normc_kernel *kernel,
-                                                  const normc_call *call,
-                                                  uint8_t *stored);
+ * call stores through it. It is left alone if the call is refused. If
+ * `launches`, the call then runs at no cost of a second binding; otherwise
+ * nothing is compiled or launched. */
+NORMC_API normc_error *normc_find_stores(normc_kernel *kernel,
+                                         const normc_call *call, int launches,
+                                         uint8_t *stored);
 
 /* Zero if the function returns one bare value. */
 NORMC_API int
@@ -106,18 +99,15 @@ normc_derivative_returns_tuple(const normc_derivative *derivative);
 NORMC_API int
 normc_derivative_is_precompiled(const normc_derivative *derivative);
 
-/* These three take a call whose tensors only describe: `data` is NULL, and an
+/* These two take a call whose tensors only describe: `data` is NULL, and an
  * extent other than a row's width may be -1, for any. `call->target` is "cpu",
  * an architecture, "sim:ARCH", "cuda" or "hip". The grid and the results may
  * be left out. `form` is "tile", "llvm", "ptx", "cubin", "hsaco" or "obj".
- * `backward` asks for the backward kernel, with every gradient. */
-NORMC_API normc_error *normc_emit(normc_kernel *kernel, const normc_call *call,
-                                  const char *form, int backward,
-                                  normc_buffer **output);
-/* Text for people: the schedule and why, registers, bytes moved. */
-NORMC_API normc_error *normc_explain(normc_kernel *kernel,
+ * With no form it gives text for people: the schedule and why, registers, bytes
+ * moved. `backward` asks for the backward kernel, with every gradient. */
+NORMC_API normc_error *normc_inspect(normc_kernel *kernel,
                                      const normc_call *call, int backward,
-                                     normc_buffer **text);
+                                     const char *form, normc_buffer **output);
 /* Times schedules on the call's target, keeps the best in the tuning table, and
  * gives a report for people. */
 NORMC_API normc_error *normc_tune(normc_kernel *kernel, const normc_call *call,
@@ -137,19 +127,18 @@ NORMC_API normc_error *normc_race(size_t count,
 typedef struct normc_builder normc_builder;
 NORMC_API normc_error *normc_builder_create(normc_builder **builder);
 NORMC_API void normc_builder_free(normc_builder *builder);
-/* Takes a call as normc_emit does, and `wanted` as normc_differentiate does. A
- * result or an argument that is the very same DLTensor as another is compiled
+/* Takes a call as normc_inspect does, and `wanted` as normc_differentiate does.
+ * A result or an argument that is the very same DLTensor as another is compiled
  * for as such. */
 NORMC_API normc_error *normc_builder_add(normc_builder *builder,
                                          normc_kernel *kernel, const char *name,
                                          const normc_call *call, int backward,
                                          const uint8_t *wanted);
-typedef void (*normc_progress_fn)(void *context, size_t done, size_t total,
-                                  const char *what);
+typedef void (*normc_progress_fn)(size_t done, size_t total, const char *what);
+/* Zero threads means one a core. `progress` may be NULL. */
 NORMC_API normc_error *normc_builder_compile(normc_builder *builder,
                                              unsigned threads, int cubins,
-                                             normc_progress_fn progress,
-                                             void *context);
+                                             normc_progress_fn progress);
 /* These follow a successful compile. `stem` names STEM.h and STEM.c. */
 NORMC_API normc_error *normc_builder_write(const normc_builder *builder,
                                            normc_buffer **artifact);
@@ -173,10 +162,11 @@ NORMC_API void normc_set_interrupt_check(int (*check)(void));
  * why. */
 NORMC_API normc_error *normc_list_devices(normc_buffer **json);
 
-/* {"directory": "...", "entries": 3, "bytes": 12345}. The directory is null if
- * there is none to use. normc_cache_clear reports what it removed. */
-NORMC_API normc_error *normc_cache_info(normc_buffer **json);
-NORMC_API normc_error *normc_cache_clear(normc_buffer **json);
+/* What the disk cache holds, which is also removed if `clears`. The directory
+ * is empty if there is none to use. */
+NORMC_API normc_error *normc_cache_measure(int clears, uint64_t *entries,
+                                           uint64_t *bytes,
+                                           normc_buffer **directory);
 
 /* Hexadecimal text that differs between any two builds of the compiler. */
 NORMC_API const char *normc_build_id(void);

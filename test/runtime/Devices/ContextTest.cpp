@@ -145,7 +145,7 @@ TEST_F(Context, AnArtifactHasCodeForWhereItsClusterDoesNotFit) {
   normc::check(normc_builder_create(&builder));
   normc::check(
       normc_builder_add(builder, kernel, "rms_norm", &call, 0, nullptr));
-  normc::check(normc_builder_compile(builder, 1, 0, nullptr, nullptr));
+  normc::check(normc_builder_compile(builder, 1, 0, nullptr));
   normc::check(normc_builder_write(builder, &bytes));
   normc::check(normc_artifact_parse(normc_buffer_data(bytes),
                                     normc_buffer_size(bytes), "a", &artifact));
