@@ -121,22 +121,21 @@ void addScheduling(OpPassManager &passes, const TargetInfo &info,
                    const Target &target, const Schedule &schedule,
                    const TileFacts &facts) {
   LatencyHiding hiding = schedule.getLatencyHiding(facts.getForm());
-  bool isPeeled = info.kind != TargetInfo::Host &&
-                  peelsAt(facts, schedule.vectorWidth) &&
+  bool onCpu = info.kind == TargetInfo::Host;
+  bool isPeeled = !onCpu && peelsAt(facts, schedule.vectorWidth) &&
                   schedule.blockSize >= facts.length;
   if (isPeeled)
     passes.addPass(createPeel({schedule.vectorWidth}));
-  if (info.kind == TargetInfo::Host)
+  if (onCpu)
     passes.addPass(createMarkOutputs());
-  passes.addPass(createStream({schedule.blockSize, /*rank=*/1,
-                               /*cpu=*/info.kind == TargetInfo::Host}));
+  passes.addPass(createStream({schedule.blockSize, /*rank=*/1, onCpu}));
   // Loads that are an iteration early go first anyway, so a prefetch comes
   // next. Amid the arithmetic, its branch would cost registers that such a
   // kernel lacks.
   if (int64_t distance = findPrefetchDistance(info, hiding, facts))
     passes.addPass(createPrefetchRows({distance, /*first=*/hiding.loadsAhead}));
   addCleanUp(passes); // The last one on tiles: it would undo what follows.
-  if (info.kind != TargetInfo::Host) {
+  if (!onCpu) {
     passes.addPass(createBatchReductions());
     // A few registers more can halve the large blocks on an SM.
     bool isLarge = schedule.threadsPerRow > info.lanes;
@@ -145,9 +144,8 @@ void addScheduling(OpPassManager &passes, const TargetInfo &info,
                          (isLarge && isPeeled ? facts.bytesShared : 0);
     passes.addPass(createKeepPacked({earlyBytes, /*pipeline=*/isLarge}));
   }
-  bool isAlone =
-      info.kind != TargetInfo::Host &&
-      (schedule.rowsPerBlock == 1 || schedule.threadsPerRow == info.lanes);
+  bool isAlone = !onCpu && (schedule.rowsPerBlock == 1 ||
+                            schedule.threadsPerRow == info.lanes);
   passes.addPass(createPersist({hiding.loadsAhead, isAlone}));
   passes.addPass(createAssignLayouts(
       {schedule.threadsPerRow, schedule.vectorWidth, target.masksLanes()}));
@@ -209,19 +207,18 @@ llvm::Expected<Artifact> compile(const TypedKernel &typed,
   Artifact artifact{{kernel.getName().str(), info.name,
                      specialisation.parameters,
                      NORMC_TRY(scheduler(facts, usual ? &*usual : nullptr))}};
-  artifact.plan.programBytes = facts.bytesRead + facts.bytesWritten +
-                               facts.bytesShared + facts.bytesAccumulated;
+  Plan &plan = artifact.plan;
+  const Schedule &schedule = plan.schedule;
+  plan.programBytes = facts.bytesRead + facts.bytesWritten + facts.bytesShared +
+                      facts.bytesAccumulated;
   if (facts.hasLoops)
-    artifact.plan.programBytes *= assumedRounds;
-  artifact.plan.programsPerBlock =
-      facts.splitRows ? 1 : artifact.plan.schedule.rowsPerBlock;
-  const Schedule &schedule = artifact.plan.schedule;
-  artifact.plan.maxBlocks =
+    plan.programBytes *= assumedRounds;
+  plan.programsPerBlock = facts.splitRows ? 1 : schedule.rowsPerBlock;
+  plan.maxBlocks =
       std::min<int64_t>(INT32_MAX, info.gridThreads / schedule.blockThreads()) /
       schedule.countBlocksPerRow();
   // The next kernel would start in the margin, and wait there.
-  artifact.plan.usesPdl =
-      specialisation.usesPdl && info.hasPdl && !schedule.margin;
+  plan.usesPdl = specialisation.usesPdl && info.hasPdl && !schedule.margin;
   if (stage == Stage::Tile) {
     artifact.code = print(*module, /*withLocations=*/false);
     return artifact;
@@ -229,15 +226,15 @@ llvm::Expected<Artifact> compile(const TypedKernel &typed,
   NORMC_CHECK(session.run(*module, [&](OpPassManager &passes) {
     addScheduling(passes, info, target, schedule, facts);
   }));
-  artifact.plan.privateBytes = ThreadCode::countPrivateBytes(kernel);
+  plan.privateBytes = ThreadCode::countPrivateBytes(kernel);
   NORMC_CHECK(session.run(*module, [&](OpPassManager &passes) {
-    addLowering(passes, info, artifact.plan, facts.getForm());
+    addLowering(passes, info, plan, facts.getForm());
   }));
   if (info.kind != TargetInfo::Host &&
-      artifact.plan.privateBytes > info.profile.maxPrivateBytes)
+      plan.privateBytes > info.profile.maxPrivateBytes)
     return refuse("the kernel carries or overwrites long tiles, and a "
                   "copy would take " +
-                  Twine(artifact.plan.privateBytes) +
+                  Twine(plan.privateBytes) +
                   " bytes a thread, where a GPU allows " +
                   Twine(info.profile.maxPrivateBytes) +
                   "; write to separate memory, or use shorter tiles");
@@ -246,24 +243,23 @@ llvm::Expected<Artifact> compile(const TypedKernel &typed,
   registerLLVMDialectTranslation(session.context);
   llvm::LLVMContext llvmContext;
   std::unique_ptr<llvm::Module> ir =
-      translateModuleToLLVMIR(*module, llvmContext, artifact.plan.entry);
+      translateModuleToLLVMIR(*module, llvmContext, plan.entry);
   if (!ir)
     return session.getError();
   std::unique_ptr<llvm::TargetMachine> machine = target.createMachine();
   retarget(*ir, *machine);
   optimise(*ir, *machine);
-  artifact.plan.sharedBytes = addUpSharedBytes(*ir);
-  if (artifact.plan.sharedBytes > info.profile.sharedBytes)
-    return refuse(
-        "the kernel's reductions take " + Twine(artifact.plan.sharedBytes) +
-        " bytes of shared memory, where " + info.name + " has " +
-        Twine(info.profile.sharedBytes) + "; pin a schedule with fewer warps");
+  plan.sharedBytes = addUpSharedBytes(*ir);
+  if (plan.sharedBytes > info.profile.sharedBytes)
+    return refuse("the kernel's reductions take " + Twine(plan.sharedBytes) +
+                  " bytes of shared memory, where " + info.name + " has " +
+                  Twine(info.profile.sharedBytes) +
+                  "; pin a schedule with fewer warps");
 
   if (stage == Stage::LLVM)
     llvm::raw_string_ostream(artifact.code) << *ir;
   else if (info.kind == TargetInfo::SimulatedGpu)
-    artifact.code =
-        NORMC_TRY(simulate(target, *ir, *machine, artifact.plan.entry));
+    artifact.code = NORMC_TRY(simulate(target, *ir, *machine, plan.entry));
   else
     artifact.code = NORMC_TRY(target.generate(*ir, *machine));
   return artifact;

@@ -23,24 +23,34 @@ constexpr int maxReturningPaths = 1024;
 /// Carrying a value through a loop or a branch takes as long as so many copies.
 constexpr size_t copiesToCarry = 16;
 
-size_t weighTargets(const Expr &target) {
-  size_t bytes = sizeof(Expr) + target.name.size();
-  for (const Expr &item : target.operands)
-    bytes += weighTargets(item);
-  return bytes;
-}
+/// What a statement may do, with all that is inside it.
+struct Survey {
+  explicit Survey(const Stmt &statement) { add(statement); }
 
-/// What a walk over the statement and its targets costs.
-size_t weighWalk(const Stmt &statement) {
-  size_t bytes = sizeof(Stmt);
-  if (statement.kind == Stmt::Assign || statement.kind == Stmt::For)
-    for (const Expr &target : llvm::drop_end(statement.exprs))
-      bytes += weighTargets(target);
-  for (const Stmt &inner :
-       llvm::concat<const Stmt>(statement.body, statement.orElse))
-    bytes += weighWalk(inner);
-  return bytes;
-}
+  void add(const Stmt &statement) {
+    bytes += sizeof(Stmt);
+    mayReturn |= statement.kind == Stmt::Return;
+    if (statement.kind == Stmt::Assign || statement.kind == Stmt::For)
+      for (const Expr &target : llvm::drop_end(statement.exprs))
+        add(target);
+    for (const Stmt &inner :
+         llvm::concat<const Stmt>(statement.body, statement.orElse))
+      add(inner);
+  }
+
+  void add(const Expr &target) {
+    bytes += sizeof(Expr) + target.name.size();
+    if (target.kind == Expr::Name)
+      assigned.push_back(target.name);
+    for (const Expr &item : target.operands)
+      add(item);
+  }
+
+  /// What the walk has cost.
+  size_t bytes = 0;
+  bool mayReturn = false;
+  SmallVector<StringRef> assigned;
+};
 
 llvm::Error chargeForCarrying(Budget &budget, SourceLoc loc,
                               const Locals &locals) {
@@ -48,28 +58,6 @@ llvm::Error chargeForCarrying(Budget &budget, SourceLoc loc,
   for (const auto &[name, value] : locals)
     bytes += name.size() + weigh(value);
   return budget.spend(loc, copiesToCarry * bytes);
-}
-
-void listTargets(const Expr &target, std::set<std::string> &names) {
-  if (target.kind == Expr::Name)
-    names.insert(target.name);
-  for (const Expr &item : target.operands)
-    listTargets(item, names);
-}
-
-void listAssigned(const Stmt &statement, std::set<std::string> &names) {
-  if (statement.kind == Stmt::Assign || statement.kind == Stmt::For)
-    for (const Expr &target : llvm::drop_end(statement.exprs))
-      listTargets(target, names);
-  for (const Stmt &inner :
-       llvm::concat<const Stmt>(statement.body, statement.orElse))
-    listAssigned(inner, names);
-}
-
-bool mayReturn(const Stmt &statement) {
-  return statement.kind == Stmt::Return ||
-         llvm::any_of(statement.body, mayReturn) ||
-         llvm::any_of(statement.orElse, mayReturn);
 }
 
 /// The variables that a loop or a branch takes with it.
@@ -200,9 +188,11 @@ Error Interpreter::executeIf(Frame &frame, const Stmt &statement,
                              const Rest &rest) {
   bool returns = false;
   auto arm = [&](Frame &own, bool holds, bool isAtRunTime) -> Expected<Object> {
-    if (isAtRunTime)
-      NORMC_CHECK(budget.spend(statement.loc, weighWalk(statement)));
-    returns = isAtRunTime && !frame.loopDepth && mayReturn(statement);
+    if (isAtRunTime) {
+      Survey survey(statement);
+      NORMC_CHECK(budget.spend(statement.loc, survey.bytes));
+      returns = !frame.loopDepth && survey.mayReturn;
+    }
     NORMC_CHECK(execute(own, holds ? statement.body : statement.orElse, &rest));
     if (!returns)
       return Object();
@@ -228,9 +218,10 @@ Error Interpreter::executeIf(Frame &frame, const Stmt &statement,
 /// The body is emitted again for as long as it widens what the loop carries.
 Error Interpreter::repeat(Frame &frame, const Stmt &statement,
                           LoopOpener open) {
-  NORMC_CHECK(budget.spend(statement.loc, weighWalk(statement)));
-  std::set<std::string> assigned;
-  listAssigned(statement, assigned);
+  Survey survey(statement);
+  NORMC_CHECK(budget.spend(statement.loc, survey.bytes));
+  std::set<std::string> assigned(survey.assigned.begin(),
+                                 survey.assigned.end());
   if (statement.kind == Stmt::For)
     assigned.erase(statement.exprs[0].name);
   Variables variables;

@@ -15,15 +15,12 @@ static bool isConstexpr(StringRef annotation) {
 }
 
 static Error checkTarget(const Expr &target) {
-  if (target.kind == Expr::Tuple) {
-    for (const Expr &item : target.operands)
-      NORMC_CHECK(checkTarget(item));
-    return Error::success();
-  }
-  if (target.kind == Expr::Name)
-    return Error::success();
-  return errorAt(target.loc, "only names can be assigned to; to write to "
-                             "memory, use nl.store");
+  if (target.kind != Expr::Name && target.kind != Expr::Tuple)
+    return errorAt(target.loc, "only names can be assigned to; to write to "
+                               "memory, use nl.store");
+  for (const Expr &item : target.operands)
+    NORMC_CHECK(checkTarget(item));
+  return Error::success();
 }
 
 /// For text that is only shown.
@@ -138,8 +135,7 @@ Expected<std::string> FunctionParser::parseAnnotation() {
   std::string last;
   int depth = 0;
   auto atEnd = [&] {
-    return peek().kind == Token::Newline || peek().is(",") || peek().is(")") ||
-           peek().is("=") || peek().is(":");
+    return peek().kind == Token::Newline || peek().isAny({",", ")", "=", ":"});
   };
   if (atEnd())
     return expected("an annotation");
@@ -284,16 +280,13 @@ size_t FunctionParser::findEndOfHeader() const {
 }
 
 void FunctionParser::skipStatement() {
-  auto atClause = [&] {
-    return peek().is("elif") || peek().is("else") || peek().is("except") ||
-           peek().is("finally");
-  };
   int depth = 0;
   while (peek().kind != Token::End) {
     Token::Kind kind = take().kind;
     depth += (kind == Token::Indent) - (kind == Token::Dedent);
     if (depth <= 0 && (kind == Token::Newline || kind == Token::Dedent) &&
-        peek().kind != Token::Indent && !atClause())
+        peek().kind != Token::Indent &&
+        !peek().isAny({"elif", "else", "except", "finally"}))
       return;
   }
 }

@@ -118,10 +118,6 @@ void GpuTarget::combineColumns(Builder &b, const Position &position,
   emitBlockBarrier(b, Ordered::SharedMemory);
 }
 
-static bool isInLoop(Operation *op) {
-  return op && (isa<LoopLikeOpInterface>(op) || isInLoop(op->getParentOp()));
-}
-
 /// 0 and 1 by turns, each time that the thread comes by.
 static Value alternate(Builder &b, const Target &target) {
   Value slot = createVariable(b, target, b.getI32Type());
@@ -137,7 +133,8 @@ Value GpuTarget::publish(Builder &b, const Position &position,
                          Value value) const {
   int64_t warp = getInfo().lanes;
   int64_t warps = position.entry->rowThreadsInBlock() / warp;
-  int64_t copies = isInLoop(b.getBlock()->getParentOp()) ? 2 : 1;
+  int64_t copies =
+      b.getBlock()->getParent()->getParentOfType<LoopLikeOpInterface>() ? 2 : 1;
   Type type = value.getType();
   Value copy = arith::MulIOp::create(b, position.row, index(b, copies));
   if (copies > 1)

@@ -53,8 +53,8 @@ public:
     for (unsigned index : wanted) {
       Value argument = forward.getArgument(index);
       Value gradient = gradients.lookup(argument);
-      results.push_back(
-          gradient ? gradient : filled(argument.getType(), b.getF32Type(), 0));
+      Type wide = tile::withElementType(argument.getType(), b.getF32Type());
+      results.push_back(gradient ? gradient : filled(b, wide, 0));
     }
     return results;
   }
@@ -74,9 +74,7 @@ private:
   LogicalResult applyRule(Operation &op, Value g) {
     Value x = op.getOperand(0), other = op.getOperands().back(),
           y = op.getResult(0);
-    auto number = [&](double value) {
-      return filled(g.getType(), getElementTypeOrSelf(g), value);
-    };
+    auto number = [&](double value) { return filled(b, g.getType(), value); };
     auto toBoth = [&](Value first, Value second) {
       pass(x, first);
       pass(other, second);
@@ -176,11 +174,6 @@ private:
     return arith::UIToFPOp::create(b, x.getType(), equal(x, extreme));
   }
 
-  Value filled(Type like, Type element, double value) {
-    return tile::splatLike(
-        b, b.getLoc(),
-        arith::ConstantOp::create(b, b.getFloatAttr(element, value)), like);
-  }
   Value reduce(tile::ReduceKind kind, Value x) {
     return tile::ReduceOp::create(b, getElementTypeOrSelf(x), kind, x);
   }

@@ -163,65 +163,45 @@ Value splatLike(OpBuilder &builder, Location loc, Value scalar, Type like) {
                          scalar);
 }
 
-static APInt integerIdentity(ReduceKind kind, unsigned bits) {
+static arith::AtomicRMWKind toArith(ReduceKind kind, Type type) {
+  using Kind = arith::AtomicRMWKind;
+  bool real = isa<FloatType>(getElementTypeOrSelf(type));
   switch (kind) {
+  case ReduceKind::Sum:
+    return real ? Kind::addf : Kind::addi;
   case ReduceKind::Max:
-    return APInt::getSignedMinValue(bits);
+    return real ? Kind::maxnumf : Kind::maxs;
   case ReduceKind::Min:
-    return APInt::getSignedMaxValue(bits);
+    return real ? Kind::minnumf : Kind::mins;
+  case ReduceKind::UnsignedMax:
+    return Kind::maxu;
   case ReduceKind::UnsignedMin:
-    return APInt::getMaxValue(bits);
-  default:
-    return APInt::getZero(bits);
+    return Kind::minu;
+  case ReduceKind::Maximum:
+    return Kind::maximumf;
+  case ReduceKind::Minimum:
+    return Kind::minimumf;
   }
+  llvm_unreachable("unknown reduction");
 }
 
 Value createIdentity(OpBuilder &builder, Location loc, ReduceKind kind,
                      Type type) {
-  auto real = dyn_cast<FloatType>(type);
-  if (!real)
-    return arith::ConstantOp::create(
-        builder, loc,
-        IntegerAttr::get(type,
-                         integerIdentity(kind, type.getIntOrFloatBitWidth())));
-  const llvm::fltSemantics &semantics = real.getFloatSemantics();
-  APFloat identity = APFloat::getQNaN(semantics);
-  if (kind == ReduceKind::Sum)
-    identity = APFloat::getZero(semantics);
-  else if (kind == ReduceKind::Maximum || kind == ReduceKind::Minimum)
-    identity = APFloat::getInf(semantics, kind == ReduceKind::Maximum);
-  return arith::ConstantFloatOp::create(builder, loc, real, identity);
+  // Any NaN serves for both, and upstream's for a maximum is negative.
+  if (kind == ReduceKind::Max && isa<FloatType>(type))
+    kind = ReduceKind::Min;
+  return arith::getIdentityValue(toArith(kind, type), type, builder, loc);
 }
 
 Value combine(OpBuilder &builder, Location loc, ReduceKind kind, Value lhs,
               Value rhs) {
-  bool real = isa<FloatType>(getElementTypeOrSelf(lhs));
-  switch (kind) {
-  case ReduceKind::Sum:
-    if (real)
-      return arith::AddFOp::create(builder, loc, lhs, rhs);
-    return arith::AddIOp::create(builder, loc, lhs, rhs);
-  case ReduceKind::Max:
-    if (real)
-      return arith::MaxNumFOp::create(builder, loc, lhs, rhs);
-    return arith::MaxSIOp::create(builder, loc, lhs, rhs);
-  case ReduceKind::Min:
-    if (real)
-      return arith::MinNumFOp::create(builder, loc, lhs, rhs);
-    return arith::MinSIOp::create(builder, loc, lhs, rhs);
-  case ReduceKind::UnsignedMax:
-    return arith::MaxUIOp::create(builder, loc, lhs, rhs);
-  case ReduceKind::UnsignedMin:
-    return arith::MinUIOp::create(builder, loc, lhs, rhs);
+  Value result = arith::getReductionOp(toArith(kind, lhs.getType()), builder,
+                                       loc, lhs, rhs);
   // Telling the zeros apart would double the instructions on a CPU.
-  case ReduceKind::Maximum:
-    return arith::MaximumFOp::create(builder, loc, lhs, rhs,
-                                     arith::FastMathFlags::nsz);
-  case ReduceKind::Minimum:
-    return arith::MinimumFOp::create(builder, loc, lhs, rhs,
-                                     arith::FastMathFlags::nsz);
-  }
-  llvm_unreachable("unknown reduction");
+  llvm::TypeSwitch<Operation *>(result.getDefiningOp())
+      .Case<arith::MaximumFOp, arith::MinimumFOp>(
+          [](auto op) { op.setFastmath(arith::FastMathFlags::nsz); });
+  return result;
 }
 
 } // namespace normc::tile

@@ -17,31 +17,21 @@ using namespace llvm;
 namespace normc {
 namespace {
 
-void replaceIntrinsics(Module &module) {
-  for (Function &intrinsic : make_early_inc_range(module)) {
-    if (!intrinsic.isTargetIntrinsic())
-      continue;
-    FunctionCallee host = module.getOrInsertFunction(
-        ("sim." + intrinsic.getName().split('.').second).str(),
-        intrinsic.getFunctionType());
-    for (User *user : make_early_inc_range(intrinsic.users())) {
-      auto *call = cast<CallInst>(user);
-      call->setCalledFunction(host);
-      call->setAttributes({});
-    }
-    intrinsic.eraseFromParent();
-  }
-}
-
-/// It holds one instruction, which is named as an intrinsic is.
-void replaceInlineAssembly(Function &kernel) {
+/// Inline assembly holds one instruction, which is named as an intrinsic is.
+void replaceIntrinsics(Function &kernel) {
   for (Instruction &instruction : instructions(kernel)) {
     auto *call = dyn_cast<CallInst>(&instruction);
-    if (!call || !call->isInlineAsm())
+    if (!call || !(call->isInlineAsm() ||
+                   call->getCalledFunction()->isTargetIntrinsic()))
       continue;
-    StringRef text = cast<InlineAsm>(call->getCalledOperand())->getAsmString();
+    Value *callee = call->getCalledOperand();
+    StringRef name =
+        call->isInlineAsm()
+            ? cast<InlineAsm>(callee)->getAsmString().split(' ').first
+            : callee->getName().split('.').second;
     call->setCalledFunction(kernel.getParent()->getOrInsertFunction(
-        ("sim." + text.split(' ').first).str(), call->getFunctionType()));
+        ("sim." + name).str(), call->getFunctionType()));
+    call->setAttributes({});
   }
 }
 
@@ -147,8 +137,7 @@ Expected<std::string> generateSimulation(Module &module, StringRef entry) {
   std::unique_ptr<TargetMachine> host =
       createMachineFor(sys::getProcessTriple(), "", "", CodeGenOptLevel::None);
   Function &kernel = *module.getFunction(entry);
-  replaceIntrinsics(module);
-  replaceInlineAssembly(kernel);
+  replaceIntrinsics(kernel);
   fuseMultiplyAdds(module);
   checkAccesses(kernel);
   StripDebugInfo(module);

@@ -4,30 +4,21 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Matchers.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 
 namespace normc {
 
 std::optional<Access> Access::of(Operation *op) {
-  if (auto load = dyn_cast<tile::LoadOp>(op))
-    return Access{op,   load.getBase(), load.getOffsets(), load.getMask(),
-                  load, false};
-  if (auto store = dyn_cast<tile::StoreOp>(op))
-    return Access{op,
-                  store.getBase(),
-                  store.getOffsets(),
-                  store.getMask(),
-                  store.getValue(),
-                  true};
-  if (auto atomic = dyn_cast<tile::AtomicOp>(op))
-    return Access{op,
-                  atomic.getBase(),
-                  atomic.getOffsets(),
-                  atomic.getMask(),
-                  atomic.getValue(),
-                  true};
-  return std::nullopt;
+  return llvm::TypeSwitch<Operation *, std::optional<Access>>(op)
+      .Case<tile::LoadOp, tile::StoreOp, tile::AtomicOp>([&](auto own) {
+        bool isStore = !isa<tile::LoadOp>(op);
+        Value value = isStore ? op->getOperand(0) : Value(op->getResult(0));
+        return Access{op,    own.getBase(), own.getOffsets(), own.getMask(),
+                      value, isStore};
+      })
+      .Default(std::nullopt);
 }
 
 std::vector<Access> Access::collect(Operation *root) {

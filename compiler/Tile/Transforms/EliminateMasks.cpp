@@ -19,17 +19,16 @@ namespace {
 /// For each mask, an index from which on it is false.
 DenseMap<Value, int64_t> findMaskEnds(func::FuncOp kernel) {
   DenseMap<Value, int64_t> ends;
-  SmallVector<Operation *> ops = listOps(kernel);
-  for (Operation &op : llvm::make_pointee_range(ops)) {
+  for (Operation *op : listOps(kernel)) {
     if (!isa<arith::CmpIOp, arith::AndIOp>(op))
       continue;
-    int64_t end = tile::lengthOf(op.getResult(0));
-    if (std::optional<Bound> bound = Bound::of(op.getResult(0)))
+    int64_t end = tile::lengthOf(op->getResult(0));
+    if (std::optional<Bound> bound = Bound::of(op->getResult(0)))
       end = std::min(end, bound->constant.value_or(end));
     if (isa<arith::AndIOp>(op))
-      for (Value side : op.getOperands())
+      for (Value side : op->getOperands())
         end = std::min(end, ends.lookup_or(side, end));
-    ends[op.getResult(0)] = end;
+    ends[op->getResult(0)] = end;
   }
   return ends;
 }
@@ -103,26 +102,16 @@ private:
   }
 
   void addTail(tile::ReduceOp reduce) {
-    OpBuilder builder(reduce.getContext());
-    builder.setInsertionPointAfter(reduce);
-    Location loc = reduce.getLoc();
+    Builder b(reduce.getLoc(), reduce->getNextNode());
     Value tail = tails.lookup(reduce.getTile());
     Type type = tail.getType();
-    if (reduce.getKind() == tile::ReduceKind::Sum) {
-      Value count =
-          arith::ConstantIntOp::create(builder, loc, length - kept, 64);
-      if (isa<FloatType>(type))
-        tail = arith::MulFOp::create(
-            builder, loc, tail,
-            arith::SIToFPOp::create(builder, loc, type, count));
-      else
-        tail = arith::MulIOp::create(
-            builder, loc, tail,
-            type.isInteger(64)
-                ? count
-                : arith::TruncIOp::create(builder, loc, type, count));
-    }
-    Value total = tile::combine(builder, loc, reduce.getKind(), reduce, tail);
+    bool isSum = reduce.getKind() == tile::ReduceKind::Sum;
+    if (isSum && isa<FloatType>(type))
+      tail = arith::MulFOp::create(b, tail, filled(b, type, length - kept));
+    else if (isSum)
+      tail = arith::MulIOp::create(
+          b, tail, arith::ConstantIntOp::create(b, type, length - kept));
+    Value total = tile::combine(b, b.getLoc(), reduce.getKind(), reduce, tail);
     reduce.getResult().replaceAllUsesExcept(total, total.getDefiningOp());
   }
 

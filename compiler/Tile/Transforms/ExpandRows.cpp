@@ -4,8 +4,6 @@
 #include "compiler/Tile/Transforms/Rewriting.h"
 #include "support/Layout.h"
 
-#include "mlir/IR/ImplicitLocOpBuilder.h"
-
 #include <map>
 
 using namespace mlir;
@@ -21,10 +19,10 @@ class RowExpander {
 public:
   RowExpander(func::FuncOp function, const ExpandRowsOptions &options)
       : function(function), body(function.front()),
-        b(ImplicitLocOpBuilder::atBlockBegin(function.getLoc(), &body)),
-        rank(options.rank), kept(options.rank - options.looped),
-        length(options.length), summed(options.summed),
-        isAdjacent(options.adjacent), period(isAdjacent ? 1 : options.period) {}
+        b(Builder::atBlockBegin(function.getLoc(), &body)), rank(options.rank),
+        kept(options.rank - options.looped), length(options.length),
+        summed(options.summed), isAdjacent(options.adjacent),
+        period(isAdjacent ? 1 : options.period) {}
 
   LogicalResult run() {
     forEachTile(function, [&](Value row) { retype(row, length); });
@@ -122,10 +120,6 @@ private:
     return attributes;
   }
 
-  Value index(int64_t value) {
-    return arith::ConstantIntOp::create(b, value, 64);
-  }
-
   Value splat(Value scalar) {
     return tile::splatLike(b, b.getLoc(), scalar, columns.getType());
   }
@@ -147,27 +141,25 @@ private:
       program = arith::DivUIOp::create(b, program, sharers);
     }
     block = arith::DivUIOp::create(b, own, perBlock);
-    leadsBlock =
-        arith::CmpIOp::create(b, arith::CmpIPredicate::eq, own,
-                              arith::MulIOp::create(b, block, perBlock));
+    leadsBlock = isEqual(b, own, arith::MulIOp::create(b, block, perBlock));
     Value row =
         isAdjacent
             ? arith::AddIOp::create(b, iteration,
                                     arith::MulIOp::create(b, own, iterations))
             : arith::AddIOp::create(
                   b, own, arith::MulIOp::create(b, iteration, sharers));
-    hasRow = arith::CmpIOp::create(b, arith::CmpIPredicate::slt, row, rows);
-    Value last = arith::SubIOp::create(b, rows, index(1));
+    hasRow = isBelow(b, row, rows);
+    Value last = arith::SubIOp::create(b, rows, index(b, 1));
     if (period > 1) {
       // The row that is repeated is misaligned as the program's own are.
       Value first = arith::MinSIOp::create(b, own, last);
-      Value periods = arith::DivUIOp::create(b, first, index(period));
+      Value periods = arith::DivUIOp::create(b, first, index(b, period));
       Value rest = arith::AddIOp::create(
-          b, arith::MulIOp::create(b, periods, index(period)),
+          b, arith::MulIOp::create(b, periods, index(b, period)),
           arith::MulIOp::create(b, iteration, sharers));
       row = arith::AddIOp::create(
-          b, arith::RemUIOp::create(b, first, index(period)),
-          arith::SelectOp::create(b, hasRow, rest, index(0)));
+          b, arith::RemUIOp::create(b, first, index(b, period)),
+          arith::SelectOp::create(b, hasRow, rest, index(b, 0)));
     } else {
       row = arith::MinSIOp::create(b, row, last);
     }
@@ -195,13 +187,12 @@ private:
     width = parameters.at({Slot::Width});
     columns =
         tile::RangeOp::create(b, RankedTensorType::get(length, b.getI64Type()));
-    mask = arith::CmpIOp::create(b, arith::CmpIPredicate::slt, columns,
-                                 splat(width));
+    mask = isBelow(b, columns, splat(width));
   }
 
   /// `places` is null for a per-row scalar.
   Value offsetsOf(int32_t operand, Value places, ValueRange at) {
-    Value start = index(0);
+    Value start = index(b, 0);
     for (int32_t axis = 0; Value row : at) {
       Value stride = parameters.at({Slot::Stride, operand, axis++});
       start = arith::AddIOp::create(b, start,
@@ -251,11 +242,9 @@ private:
   }
 
   void storeGroups(tile::PerGroupOp groups, int32_t operand, Value active) {
-    Value size = splat(index(static_cast<int64_t>(groups.getSize())));
+    Value size = splat(index(b, static_cast<int64_t>(groups.getSize())));
     Value group = arith::DivUIOp::create(b, columns, size);
-    Value isFirst =
-        arith::CmpIOp::create(b, arith::CmpIPredicate::eq, columns,
-                              arith::MulIOp::create(b, group, size));
+    Value isFirst = isEqual(b, columns, arith::MulIOp::create(b, group, size));
     Value offsets = offsetsOf(operand, group, indices);
     tile::StoreOp::create(b, groups.getTile(),
                           parameters.at({Slot::Written, operand}), offsets,
@@ -265,10 +254,7 @@ private:
 
   /// What lies past the width must not count in a reduction or a group.
   void limitToWidth() {
-    function.walk([&](tile::WidthOp op) {
-      op.replaceAllUsesWith(width);
-      op.erase();
-    });
+    function.walk([&](tile::WidthOp op) { replace(op, width); });
     function.walk([&](tile::ReduceOp op) {
       b.setInsertionPoint(op);
       b.setLoc(op.getLoc());
@@ -278,7 +264,6 @@ private:
           arith::SelectOp::create(b, mask, op.getTile(), splat(identity)));
     });
     function.walk([&](Operation *op) {
-      b.setInsertionPoint(op);
       if (tile::groupSizeOf(op))
         padGroups(b, op, mask);
     });
@@ -287,7 +272,7 @@ private:
   func::FuncOp function;
   std::map<Slot, Value> parameters;
   Block &body;
-  ImplicitLocOpBuilder b;
+  Builder b;
   unsigned rank, kept;
   int64_t length;
   ArrayRef<unsigned> summed;

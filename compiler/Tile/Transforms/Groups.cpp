@@ -37,14 +37,11 @@ static Value findPartners(Builder &b, tile::SwapOp swap) {
 LogicalResult reloadSwaps(Operation *function) {
   // Each swap of a swapped row doubles the code.
   constexpr size_t maxRepeated = 20'000;
-  auto isReloaded = [](Operation *op) {
-    return isa<tile::SwapOp>(op) && !tile::isGroupSize(tile::groupSizeOf(op));
-  };
   size_t repeated = 0;
   for (Operation *op : listOps(function)) {
-    if (!isReloaded(op))
+    auto swap = dyn_cast<tile::SwapOp>(op);
+    if (!swap || tile::isGroupSize(tile::groupSizeOf(op)))
       continue;
-    auto swap = cast<tile::SwapOp>(op);
     SmallVector<Operation *> slice =
         findSlice(swap.getTile().getDefiningOp(), tile::isTile);
     repeated += slice.size();

@@ -27,9 +27,13 @@ bool commute(const Access &first, const Access &second) {
          !lhs.getOrdered();
 }
 
-class Orderer {
-public:
-  explicit Orderer(bool hasRows) : hasRows(hasRows) {}
+struct InsertBarriers : impl::InsertBarriersBase<InsertBarriers> {
+  void runOnOperation() override {
+    hasRows = measureTiles(getOperation()).rows > 0;
+    SmallVector<Pending> pending;
+    for (Block &body : getOperation())
+      visit(body, pending);
+  }
 
   void visit(Block &block, SmallVector<Pending> &pending) const {
     for (Operation &op : block) {
@@ -53,7 +57,6 @@ public:
     }
   }
 
-private:
   /// A region may not run at all, and that of a loop may follow itself.
   void visitRegions(Operation &op, SmallVector<Pending> &pending) const {
     std::vector<Access> inside = Access::collect(&op);
@@ -87,16 +90,7 @@ private:
            (bothStore || hasOneHolder);
   }
 
-  bool hasRows;
-};
-
-struct InsertBarriers : impl::InsertBarriersBase<InsertBarriers> {
-  void runOnOperation() override {
-    SmallVector<Pending> pending;
-    Orderer orderer(measureTiles(getOperation()).rows > 0);
-    for (Block &body : getOperation())
-      orderer.visit(body, pending);
-  }
+  bool hasRows = false;
 };
 
 } // namespace

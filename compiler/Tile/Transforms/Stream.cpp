@@ -226,19 +226,15 @@ struct Stream : impl::StreamBase<Stream> {
 
   void runOnOperation() override {
     func::FuncOp kernel = getOperation();
-    Cut cut{rank, chunk};
-    bool isEven = rank == 1 ||
-                  measureTiles(kernel).rows % std::max<int64_t>(chunk, 1) == 0;
-    if (int64_t group = measureTiles(kernel).groupSize;
-        chunk < measureTiles(kernel).length)
-      isEven &= chunk % group == 0;
-    if (chunk < 1 || !isEven ||
+    TileFacts shapes = measureTiles(kernel);
+    if (chunk < 1 || (rank != 1 && shapes.rows % chunk) ||
+        (chunk < shapes.length && chunk % shapes.groupSize) ||
         llvm::any_of(kernel.getArguments(), tile::isTile)) {
       kernel.emitError("needs a positive chunk that divides any rows it cuts "
                        "and holds whole groups, and no tile as an argument");
       return signalPassFailure();
     }
-    Streamer(kernel, cut).run(cpu);
+    Streamer(kernel, {rank, chunk}).run(cpu);
   }
 };
 

@@ -59,11 +59,6 @@ bool isBitwise(Operation *op) {
   return isa<arith::AndIOp, arith::OrIOp, arith::XOrIOp>(op);
 }
 
-bool isLinear(Operation *op) {
-  return picks(op) ||
-         isa<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::ShLIOp>(op);
-}
-
 Value findMoved(Value value) {
   while (onlyMoves(value.getDefiningOp()))
     value = value.getDefiningOp()->getOperand(0);
@@ -80,7 +75,8 @@ bool reachesFar(Operation *op) {
     });
   if (isa<arith::SubIOp>(op) && hasBits(op->getResult(0), 32))
     return !findMoved(op->getOperand(0)).getDefiningOp<tile::LoadOp>();
-  return isLinear(op);
+  return picks(op) ||
+         isa<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::ShLIOp>(op);
 }
 
 /// A larger one is more likely a seed than an offset.
@@ -237,7 +233,7 @@ private:
         twins[result] = twinOf(op->getOperand(0));
     } else if (hasBits(result, 64)) {
       if (counts && !isa<arith::ExtUIOp>(op) && !Access::of(op))
-        addTwin(b, op);
+        twins[result] = cloneWide(b, op);
     } else if (hasBits(result, 32)) {
       bool cannotWrap = picks(op) || (isBitwise(op) && counts) ||
                         (divides(op) && hasTwin(op->getOperand(0)));
@@ -247,7 +243,7 @@ private:
       if (isCounter)
         counters.insert(result);
       if (isCounter || (cannotWrap && (counts || isExact)))
-        addTwin(b, op);
+        twins[result] = cloneWide(b, op);
     }
   }
 
@@ -302,11 +298,6 @@ private:
     Value result = copy->getResult(0);
     result.setType(widened(result));
     return result;
-  }
-
-  void addTwin(OpBuilder &b, Operation *op) {
-    Value twin = cloneWide(b, op);
-    twins[op->getResult(0)] = twin;
   }
 
   void redirect(Operation *op) {
