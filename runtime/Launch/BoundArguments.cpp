@@ -111,8 +111,6 @@ void BoundArguments::classifyRows() {
   int64_t givenWidth = 1;
   if (function.returnsGradients) {
     givenWidth = static_cast<int64_t>(operands.back().bits);
-    if (types.back().kind != ArgumentType::Integer || givenWidth < 0)
-      refuseArgument("the last argument of " + function.name + " is the width");
     operands.pop_back();
     types.pop_back();
   }

@@ -48,20 +48,10 @@ void Signature::addResult(const View &view, const ArgumentType &type,
                           Memory memory) {
   int64_t rows = grid[0];
   Extents shape = broadcast->shapeOf(type);
-  bool isSummed = memory == Memory::Gradient && view.shape != shape;
-  bool fits = isSummed ? view.shape.size() <= shape.size() &&
-                             (view.shape.empty() ? 1 : view.shape.back()) ==
-                                 shape.back() &&
-                             std::equal(view.shape.rbegin(), view.shape.rend(),
-                                        shape.rbegin(),
-                                        [](int64_t own, int64_t full) {
-                                          return own == 1 || own == full;
-                                        })
-                       : view.shape == shape;
-  if (!fits)
-    refuseArgument(view.describe() +
-                   (isSummed ? " must broadcast to" : " must have") +
-                   " the shape " + toString(shape));
+  // A tape has checked that a gradient has its operand's shape.
+  bool isSummed = view.shape != shape;
+  if (isSummed && memory != Memory::Gradient)
+    refuseArgument(view.describe() + " must have the shape " + toString(shape));
   // Leading ones alone make no sum, but one row takes the variant of a batch.
   int64_t ownRows = 1;
   for (size_t axis = 0; axis + 1 < view.shape.size(); ++axis)
