@@ -45,6 +45,7 @@ normc_error *normc_describe_results(normc_kernel *kernel,
     const Typing &typing = function.getInstance(bound.getTypes()).typing;
     const Broadcast &broadcast = bound.getBroadcast();
     std::vector<std::pair<Extents, std::string>> results;
+    results.reserve(typing.results.size());
     for (const ArgumentType &type : typing.results)
       results.emplace_back(broadcast.shapeOf(type), nameOf(type.dtype));
     return printJson({{"results", results},
