@@ -3,7 +3,7 @@
 #include "compiler/Driver/Compiler.h"
 #include "compiler/Driver/Session.h"
 #include "compiler/Frontend/Frontend.h"
-#include "compiler/Tile/Analysis/Roles.h"
+#include "compiler/Tile/Analysis/GatherFacts.h"
 #include "compiler/Tile/Transforms/Passes.h"
 
 #include "mlir/IR/Verifier.h"

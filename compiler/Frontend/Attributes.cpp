@@ -1,7 +1,6 @@
-#include "compiler/Frontend/Attributes.h"
+// What follows a dot: the members of modules, values and dtypes.
 
 #include "compiler/Frontend/Builtins.h"
-#include "compiler/Frontend/Prelude.h"
 
 #include "llvm/ADT/StringSwitch.h"
 

@@ -44,6 +44,16 @@ llvm::Expected<Shape> shapeArg(Emitter &e, const Object &arg);
 /// keeps a NaN.
 tile::ReduceKind forDType(const Emitter &e, tile::ReduceKind kind, DType dtype);
 
+/// What a full Python name such as "normc.language.sum" stands for. A module,
+/// or a name in one that normc does not know, stays a Symbol.
+llvm::Expected<Object> resolveSymbol(Emitter &emitter, llvm::StringRef path);
+
+llvm::Expected<Object> getAttribute(Emitter &emitter, const Object &owner,
+                                    llvm::StringRef name);
+
+/// Its names that start with an underscore are its own.
+const std::shared_ptr<const Module> &getPrelude();
+
 } // namespace normc::frontend
 
 #endif // NORMC_COMPILER_FRONTEND_BUILTINS_H

@@ -1,6 +1,5 @@
 #include "compiler/Frontend/Interpreter.h"
 
-#include "compiler/Frontend/Attributes.h"
 #include "compiler/Frontend/Builtins.h"
 #include "compiler/Frontend/Folding.h"
 

@@ -1,7 +1,5 @@
 #include "compiler/Frontend/Lexer.h"
 
-#include "compiler/Frontend/Spelling.h"
-
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/ConvertUTF.h"
 

@@ -80,6 +80,13 @@ llvm::Expected<Tokens> tokenize(SourceFile &file);
 /// The contents of a String token, without its prefix, quotes and escapes.
 std::string unquote(llvm::StringRef spelling);
 
+/// With mu for the micro sign, and likewise for the symbols that are Greek
+/// letters. The result has as many bytes.
+std::string respellGreekSymbols(llvm::StringRef name);
+
+/// Whether it has a subscript, a ligature, a styled letter or the like.
+bool hasVariantLetter(llvm::StringRef name);
+
 } // namespace normc::frontend
 
 #endif // NORMC_COMPILER_FRONTEND_LEXER_H

@@ -1,4 +1,6 @@
-#include "compiler/Frontend/Prelude.h"
+// The functions of `normc.language` that are written in the language itself.
+
+#include "compiler/Frontend/Builtins.h"
 
 namespace normc::frontend {
 

@@ -1,4 +1,7 @@
-#include "compiler/Frontend/Spelling.h"
+// Python compares names in Unicode's form NFKC, so that two spellings may be
+// one name.
+
+#include "compiler/Frontend/Lexer.h"
 
 #include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/UnicodeCharRanges.h"

@@ -1,4 +1,4 @@
-// The derivative rules: reverse mode over the ops of a row function.
+// Reverse mode over the ops of a row function, and the tidying of its result.
 
 #ifndef NORMC_COMPILER_NORM_ADJOINTS_H
 #define NORMC_COMPILER_NORM_ADJOINTS_H
@@ -19,6 +19,10 @@ emitAdjoints(mlir::OpBuilder &builder, mlir::Block &forward,
 /// Widens or rounds a float scalar or tile.
 mlir::Value convertFloat(mlir::OpBuilder &builder, mlir::Value value,
                          mlir::Type element);
+
+/// Of a row function. It also turns divisions by the width into products. Both
+/// change the roundings.
+void splitSums(mlir::Block &body);
 
 } // namespace normc
 

@@ -2,7 +2,6 @@
 
 #include "compiler/Norm/Adjoints.h"
 #include "compiler/Norm/SavePlanner.h"
-#include "compiler/Norm/SplitSums.h"
 #include "dialects/Tile/Tile.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

@@ -1,4 +1,9 @@
-#include "compiler/Norm/SplitSums.h"
+// Shortens the chain of reductions in a derived backward.
+//
+// A layer norm's has `k = sum(p)` and then `sum(a + k * b)`. As
+// `sum(a) + k * sum(b)`, all three sums are taken at once.
+
+#include "compiler/Norm/Adjoints.h"
 
 #include "compiler/Tile/Transforms/Rewriting.h"
 #include "dialects/Tile/Tile.h"

@@ -1,15 +1,14 @@
 #include "runtime/Aot/ArtifactBuilder.h"
 
 #include "compiler/Targets/Linker.h"
-#include "runtime/Aot/OpenShapes.h"
 #include "runtime/Artifact/Matching.h"
 #include "runtime/Devices/Warnings.h"
 #include "runtime/Jit/BackwardExample.h"
 #include "runtime/Jit/Digest.h"
 #include "runtime/Jit/Ptxas.h"
-#include "runtime/Jit/Steps.h"
 #include "runtime/Jit/Targets.h"
 #include "runtime/Jit/Unwrap.h"
+#include "runtime/Jit/Variants.h"
 
 #include "llvm/Support/ThreadPool.h"
 

@@ -8,6 +8,7 @@
 #include "runtime/Jit/JitKernel.h"
 #include "runtime/Jit/Variants.h"
 
+#include <functional>
 #include <set>
 
 namespace normc {
@@ -67,6 +68,11 @@ private:
   /// Many variants have a step in common.
   Memo<StoredCode> compiled;
 };
+
+/// Calls `use` with a copy of the call for each way in which its open extents
+/// can arrange the axes. Throws Failure.
+void forEachShape(const normc_call &call,
+                  const std::function<void(const normc_call &)> &use);
 
 } // namespace normc
 

@@ -1,6 +1,5 @@
 #include "runtime/Aot/CSource.h"
 
-#include "runtime/Aot/Description.h"
 #include "support/Error.h"
 
 #include "llvm/ADT/StringExtras.h"

@@ -1,4 +1,4 @@
-// C99 that embeds an artifact, with a typed function for each of its kernels.
+// What is written from an artifact: C99 that embeds it, and text for people.
 
 #ifndef NORMC_RUNTIME_AOT_CSOURCE_H
 #define NORMC_RUNTIME_AOT_CSOURCE_H
@@ -14,6 +14,11 @@ struct CSource {
 /// `stem` is the files' name without its extension, and starts each function's.
 /// Throws Failure if a kernel's signatures do not fit one C function.
 CSource writeCSource(const ArtifactFile &file, const std::string &stem);
+
+/// A line for each call that the function was compiled for, with its targets
+/// and its backward.
+std::string describeCalls(const StoredFunction &function);
+std::string describeArtifact(const ArtifactFile &file);
 
 } // namespace normc
 

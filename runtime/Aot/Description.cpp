@@ -1,4 +1,6 @@
-#include "runtime/Aot/Description.h"
+// Text for people about what an artifact holds.
+
+#include "runtime/Aot/CSource.h"
 
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/StringExtras.h"

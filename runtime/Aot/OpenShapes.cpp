@@ -1,4 +1,7 @@
-#include "runtime/Aot/OpenShapes.h"
+// A launch drops an axis of 1 and merges axes whose strides continue each
+// other. So a signature with open extents can need several variants.
+
+#include "runtime/Aot/ArtifactBuilder.h"
 
 #include "runtime/Jit/CallCopy.h"
 

@@ -1,7 +1,7 @@
 // Modules from artifacts.
 
 #include "runtime/Api/Handles.h"
-#include "runtime/Artifact/StoredKernel.h"
+#include "runtime/Artifact/ArtifactFile.h"
 #include "support/Files.h"
 
 using namespace normc;

@@ -2,7 +2,6 @@
 
 #include "runtime/Aot/ArtifactBuilder.h"
 #include "runtime/Aot/CSource.h"
-#include "runtime/Aot/Description.h"
 #include "runtime/Api/Handles.h"
 
 using namespace normc;

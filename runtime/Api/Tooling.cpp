@@ -6,7 +6,6 @@
 #include "runtime/Jit/JitKernel.h"
 #include "runtime/Jit/Race.h"
 #include "runtime/Jit/Targets.h"
-#include "runtime/Jit/Tuner.h"
 #include "support/Json.h"
 
 using namespace normc;

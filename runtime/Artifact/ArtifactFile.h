@@ -73,6 +73,13 @@ struct ArtifactFile {
   uint32_t version = formatVersion;
 };
 
+/// Throws Failure.
+LoadedProgram loadStored(const StoredVariant &variant, const Place &place);
+
+/// A kernel of an artifact. It can run only what the artifact has code for.
+std::unique_ptr<Kernel>
+makeStoredKernel(std::shared_ptr<const StoredFunction> function);
+
 } // namespace normc
 
 #endif // NORMC_RUNTIME_ARTIFACT_ARTIFACTFILE_H

@@ -1,6 +1,5 @@
 #include "runtime/Artifact/Index.h"
 
-#include "runtime/Artifact/Migration.h"
 #include "support/Json.h"
 
 #include <charconv>

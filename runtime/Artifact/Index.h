@@ -4,6 +4,7 @@
 #define NORMC_RUNTIME_ARTIFACT_INDEX_H
 
 #include "runtime/Artifact/ArtifactFile.h"
+#include <nlohmann/json_fwd.hpp>
 
 namespace normc {
 
@@ -12,6 +13,9 @@ std::pair<std::string, std::string> writeIndex(const ArtifactFile &file);
 /// Throws Failure, naming `name`, unless the index is well formed.
 ArtifactFile readIndex(std::string_view index, std::string_view code,
                        uint32_t version, const std::string &name);
+
+/// Throws if the index is malformed.
+void migrateFormat1(nlohmann::ordered_json &index, std::string &code);
 
 } // namespace normc
 

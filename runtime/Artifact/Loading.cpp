@@ -1,4 +1,6 @@
-#include "runtime/Artifact/Loading.h"
+// Loads a stored variant's code onto a device.
+
+#include "runtime/Artifact/ArtifactFile.h"
 
 #include "runtime/Artifact/Matching.h"
 #include "runtime/Devices/Host.h"

@@ -1,7 +1,7 @@
 // In format 1 a variant was one kernel, whose parameters were implied by its
 // rank and its sums. The second-stage reductions were a function's "finishers".
 
-#include "runtime/Artifact/Migration.h"
+#include "runtime/Artifact/Index.h"
 
 #include "support/Json.h"
 #include "support/Layout.h"

@@ -1,6 +1,6 @@
-#include "runtime/Artifact/StoredKernel.h"
+// A kernel of an artifact. It can run only what the artifact has code for.
 
-#include "runtime/Artifact/Loading.h"
+#include "runtime/Artifact/ArtifactFile.h"
 #include "runtime/Artifact/Matching.h"
 #include "support/Error.h"
 

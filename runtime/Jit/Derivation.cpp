@@ -1,4 +1,6 @@
-#include "runtime/Jit/Derivation.h"
+// Derives a row function's forward and backward. All functions throw Failure.
+
+#include "runtime/Jit/JitKernel.h"
 
 #include "runtime/Jit/Interruptible.h"
 #include "runtime/Jit/Unwrap.h"

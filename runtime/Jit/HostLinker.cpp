@@ -1,4 +1,6 @@
-#include "runtime/Jit/HostLinker.h"
+// Links object files into this process with ORC.
+
+#include "runtime/Jit/Targets.h"
 
 #include "runtime/Devices/Simulator.h"
 #include "runtime/Jit/Unwrap.h"

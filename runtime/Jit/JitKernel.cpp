@@ -1,15 +1,14 @@
 #include "runtime/Jit/JitKernel.h"
 
-#include "runtime/Artifact/Loading.h"
+#include "runtime/Artifact/ArtifactFile.h"
 #include "runtime/Artifact/Matching.h"
 #include "runtime/Devices/Warnings.h"
-#include "runtime/Jit/Derivation.h"
 #include "runtime/Jit/Digest.h"
 #include "runtime/Jit/Interruptible.h"
 #include "runtime/Jit/Preloads.h"
-#include "runtime/Jit/Steps.h"
 #include "runtime/Jit/TuningTable.h"
 #include "runtime/Jit/Unwrap.h"
+#include "runtime/Jit/Variants.h"
 
 namespace normc {
 

@@ -6,6 +6,7 @@
 #include "compiler/Driver/Compiler.h"
 #include "runtime/Launch/Kernel.h"
 
+#include "runtime/Launch/Derivative.h"
 #include <functional>
 
 namespace normc {
@@ -76,6 +77,11 @@ private:
   std::vector<Once<Constant>> defaults{declaration.parameters.size()};
   Memo<WidthBudget> budgets;
 };
+
+/// `typed` is the kernel for these types, and must outlive the result.
+std::unique_ptr<Derivative> derive(const JitKernel &kernel,
+                                   const TypedKernel &typed, Types types,
+                                   Flags wanted, Flags shared);
 
 } // namespace normc
 

@@ -1,4 +1,6 @@
-#include "runtime/Jit/Steps.h"
+// Decides which kernels a call takes.
+
+#include "runtime/Jit/Variants.h"
 
 #include "runtime/Jit/JitKernel.h"
 #include "runtime/Jit/Targets.h"

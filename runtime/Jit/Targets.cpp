@@ -4,7 +4,6 @@
 #include "runtime/Devices/Host.h"
 #include "runtime/Devices/HostThreads.h"
 #include "runtime/Devices/Simulator.h"
-#include "runtime/Jit/HostLinker.h"
 #include "runtime/Jit/Unwrap.h"
 #include "support/Json.h"
 

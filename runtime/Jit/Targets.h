@@ -20,6 +20,9 @@ std::string listDevices();
 /// A GPU's model, or the CPU's.
 std::string nameDevice(const Place &place);
 
+/// Throws Failure.
+HostCode linkIntoProcess(const Artifact &artifact);
+
 } // namespace normc
 
 #endif // NORMC_RUNTIME_JIT_TARGETS_H

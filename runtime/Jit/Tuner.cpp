@@ -1,4 +1,6 @@
-#include "runtime/Jit/Tuner.h"
+// Times the schedules of a row function on a device, and keeps the best.
+
+#include "runtime/Jit/Inspect.h"
 
 #include "runtime/Devices/Warnings.h"
 #include "runtime/Jit/BackwardExample.h"

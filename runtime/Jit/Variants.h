@@ -60,6 +60,11 @@ struct Statistics {
   std::atomic<uint64_t> diskHits = 0;
 };
 
+/// The call's own kernel for `request`, and a second-stage reduction if it sums
+/// over rows. Throws Failure.
+Program<KernelRequest> listSteps(const BoundCall &call,
+                                 const VariantRequest &request);
+
 } // namespace normc
 
 #endif // NORMC_RUNTIME_JIT_VARIANTS_H

@@ -1,6 +1,6 @@
 // An artifact, which is read, described and written again. No code is loaded.
 
-#include "runtime/Aot/Description.h"
+#include "runtime/Aot/CSource.h"
 #include "runtime/Artifact/ArtifactFile.h"
 #include "support/Error.h"
 #include "test/fuzz/Targets.h"

@@ -4,6 +4,7 @@
 #define NORMC_COMPILER_TILE_ANALYSIS_GATHERFACTS_H
 
 #include "compiler/Tile/Analysis/Facts.h"
+#include "support/Typing.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -22,6 +23,9 @@ TileFacts gatherTileFacts(mlir::func::FuncOp kernel,
 /// Whether it has no control flow, no iterations, no atomics and no private
 /// memory.
 bool isStraightLine(mlir::Block &block);
+
+/// What each argument of a pointer-level kernel is used for.
+std::vector<ArgumentRole> findArgumentRoles(mlir::func::FuncOp kernel);
 
 } // namespace normc
 

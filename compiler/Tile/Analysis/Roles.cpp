@@ -1,4 +1,6 @@
-#include "compiler/Tile/Analysis/Roles.h"
+// What each argument of a pointer-level kernel is used for.
+
+#include "compiler/Tile/Analysis/GatherFacts.h"
 
 #include "compiler/Tile/Analysis/Access.h"
 #include "compiler/Tile/Analysis/Bounds.h"

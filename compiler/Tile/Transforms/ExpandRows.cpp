@@ -1,5 +1,4 @@
 #include "compiler/Tile/Analysis/Access.h"
-#include "compiler/Tile/Transforms/Groups.h"
 #include "compiler/Tile/Transforms/Passes.h"
 #include "compiler/Tile/Transforms/Rewriting.h"
 #include "support/Layout.h"

@@ -1,4 +1,4 @@
-#include "compiler/Tile/Transforms/Groups.h"
+// Edits of the ops that mix neighbouring elements.
 
 #include "compiler/Tile/Transforms/Rewriting.h"
 #include "dialects/Tile/Tile.h"

@@ -1,7 +1,6 @@
 #include "compiler/Tile/Transforms/StreamLoop.h"
 
 #include "compiler/Tile/Analysis/Bounds.h"
-#include "compiler/Tile/Transforms/Groups.h"
 #include "compiler/Tile/Transforms/NextRows.h"
 #include "compiler/Tile/Transforms/Rewriting.h"
 #include "dialects/Tile/Tile.h"
