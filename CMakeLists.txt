@@ -13,6 +13,7 @@ include(Dependencies)
 include(StaticLLVM)
 
 add_subdirectory(support)
+add_subdirectory(dialects/Norm)
 add_subdirectory(dialects/Tile)
 add_subdirectory(compiler)
 add_subdirectory(runtime)

@@ -2,6 +2,7 @@ add_library(normc-compiler STATIC
   Driver/Derivation.cpp
   Driver/Passes.cpp
   Driver/Pipeline.cpp
+  Driver/Planning.cpp
   Driver/Session.cpp
   Driver/Typing.cpp
   Frontend/Attributes.cpp
@@ -30,6 +31,16 @@ add_library(normc-compiler STATIC
   Frontend/Source.cpp
   Frontend/Spelling.cpp
   Frontend/TopLevelNames.cpp
+  Frontend/Torch/Arrays.cpp
+  Frontend/Torch/AxisTable.cpp
+  Frontend/Torch/Indexing.cpp
+  Frontend/Torch/Members.cpp
+  Frontend/Torch/Numbers.cpp
+  Frontend/Torch/Pointwise.cpp
+  Frontend/Torch/Prelude.cpp
+  Frontend/Torch/Reductions.cpp
+  Frontend/Torch/Signature.cpp
+  Frontend/Torch/Views.cpp
   Lowering/Atomics.cpp
   Lowering/Cluster.cpp
   Lowering/Conversions.cpp
@@ -48,9 +59,21 @@ add_library(normc-compiler STATIC
   Lowering/ThreadCode.cpp
   Lowering/UnrollAndJam.cpp
   Norm/Adjoints.cpp
+  Norm/Binding.cpp
+  Norm/CombineReductions.cpp
   Norm/Differentiate.cpp
+  Norm/Frames.cpp
+  Norm/FuseProducts.cpp
+  Norm/Homes.cpp
+  Norm/Places.cpp
   Norm/SavePlanner.cpp
+  Norm/Sizes.cpp
+  Norm/SplitReduction.cpp
   Norm/SplitSums.cpp
+  Norm/StepEmitter.cpp
+  Norm/StepReductions.cpp
+  Norm/Steps.cpp
+  Norm/Vjp.cpp
   Targets/CodeGen.cpp
   Targets/Host/HostTarget.cpp
   Targets/Linker.cpp
@@ -99,7 +122,7 @@ normc_tablegen(normc-compiler Tile/Transforms/Passes.td
   "Passes.h.inc=-gen-pass-decls=-name=Tile")
 normc_tablegen(normc-compiler Driver/Passes.td
   "Passes.h.inc=-gen-pass-decls=-name=Lowering")
-target_link_libraries(normc-compiler PUBLIC normc-support normc-tile)
+target_link_libraries(normc-compiler PUBLIC normc-support normc-norm normc-tile)
 normc_link_llvm(normc-compiler
   MLIR MLIRAnalysis MLIRArithToLLVM MLIRBuiltinToLLVMIRTranslation MLIRControlFlowToLLVM
        MLIRFuncDialect MLIRLLVMIRTransforms MLIRLLVMToLLVMIRTranslation

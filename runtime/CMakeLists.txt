@@ -37,6 +37,7 @@ add_library(normc-launch STATIC
   Launch/SharedCode.cpp
   Launch/Signature.cpp
   Launch/Tape.cpp
+  Launch/TensorBinding.cpp
   Launch/View.cpp)
 target_link_libraries(normc-launch PUBLIC normc-support Boost::context
                       Threads::Threads ${CMAKE_DL_LIBS})
@@ -62,6 +63,7 @@ add_library(normc-jit STATIC
   Jit/Race.cpp
   Jit/Targets.cpp
   Jit/Steps.cpp
+  Jit/TensorPrograms.cpp
   Jit/Trial.cpp
   Jit/Tuner.cpp
   Jit/TuningTable.cpp

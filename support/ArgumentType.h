@@ -18,6 +18,8 @@ struct ArgumentType {
     /// Tensors given to a row function: with a full last axis, or one of 1.
     Row,
     PerRow,
+    /// A tensor given to a tensor function.
+    Array,
   };
 
   Kind kind = Known;
@@ -29,6 +31,8 @@ struct ArgumentType {
   bool isTrial = false;
   /// Of a Row that is a result: it has one element for so many of the row.
   int64_t group = 1;
+  /// Of an Array.
+  int32_t rank = 0;
 
   bool isTensor() const { return kind >= Pointer; }
 };
@@ -39,6 +43,8 @@ inline std::string toString(const ArgumentType &type) {
     return std::string(nameOf(type.dtype));
   if (!type.isTensor())
     return type.kind == ArgumentType::Integer ? "int" : "float";
+  if (type.kind == ArgumentType::Array)
+    return std::to_string(type.rank) + "-D " + std::string(nameOf(type.dtype));
   const char *role = type.kind == ArgumentType::Pointer ? " pointer"
                      : type.kind == ArgumentType::Row   ? " row"
                                                         : " per-row scalar";

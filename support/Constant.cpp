@@ -21,6 +21,12 @@ struct Printer {
   std::string operator()(DType value) const {
     return std::string(nameOf(value));
   }
+  std::string operator()(const Integers &items) const {
+    std::string text;
+    for (int64_t item : items)
+      text += (text.empty() ? "" : ", ") + std::to_string(item);
+    return "(" + text + (items.size() == 1 ? ",)" : ")");
+  }
 };
 
 } // namespace

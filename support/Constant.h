@@ -7,11 +7,15 @@
 
 #include <string>
 #include <variant>
+#include <vector>
 
 namespace normc {
 
 using None = std::monostate;
-using Constant = std::variant<None, bool, int64_t, double, std::string, DType>;
+/// A tuple, which only a tensor function takes.
+using Integers = std::vector<int64_t>;
+using Constant =
+    std::variant<None, bool, int64_t, double, std::string, DType, Integers>;
 
 /// As Python would print it.
 std::string toString(const Constant &constant);

@@ -8,10 +8,10 @@ namespace normc {
 
 /// Artifacts hold these.
 static constexpr std::array<std::string_view, Slot::AllSpans + 1> kindNames{
-    "read",          "written",        "number",      "stride",
-    "column_stride", "extent",         "width",       "programs",
-    "sharers",       "rows_per_block", "shared_rows", "iterations",
-    "partials",      "columns",        "spans",       "all_spans"};
+    "read",        "written",    "number",   "stride",  "column_stride",
+    "extent",      "width",      "programs", "sharers", "rows_per_block",
+    "shared_rows", "iterations", "partials", "columns", "formula",
+    "spans",       "all_spans"};
 
 Slot Slot::parse(const std::string &text) {
   std::istringstream words(text);

@@ -37,6 +37,9 @@ struct Slot {
     Partials,
     /// The elements of one of its rows.
     Columns,
+    /// The value of the formula `operand`. So is a tensor function's
+    /// Iterations.
+    Formula,
     /// The runs of up to `axis` columns that its sums fall into.
     Spans,
     /// Those of all the buffers.

@@ -83,7 +83,8 @@ void Schedule::complete(const LatencyHiding &hiding) {
 
 Schedule Schedule::parse(std::string_view text) {
   Schedule schedule;
-  while (!text.empty()) {
+  // It pins nothing, but keeps the tuning table out.
+  while (!text.empty() && text != "default") {
     size_t comma = std::min(text.find(','), text.size());
     parseField(text.substr(0, comma), schedule);
     text.remove_prefix(std::min(comma + 1, text.size()));

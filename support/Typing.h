@@ -4,6 +4,7 @@
 #define NORMC_SUPPORT_TYPING_H
 
 #include "support/ArgumentType.h"
+#include "support/Formulas.h"
 
 #include <vector>
 
@@ -25,12 +26,30 @@ struct ArgumentRole {
   int64_t boundedLength = 0;
 };
 
+struct ResultShape {
+  std::vector<FormulaId> extents;
+  /// Its dimensions as they lie in memory, from the outermost in.
+  std::vector<int32_t> order;
+  /// The operands that its gradient reaches.
+  std::vector<int32_t> sources;
+};
+
 struct Typing {
-  /// Of a row function.
+  /// Of a row function or a tensor function.
   std::vector<ArgumentType> results;
   bool returnsTuple = false;
   /// Of a pointer-level kernel: one for each argument that is not Known.
   std::vector<ArgumentRole> roles;
+
+  // Of a tensor function.
+
+  /// Their guards say which calls it has been typed for.
+  Formulas formulas;
+  /// One for each result.
+  std::vector<ResultShape> shapes;
+  /// The operands that it changes in place. Their new values follow its
+  /// results.
+  std::vector<int32_t> updated;
 };
 
 } // namespace normc

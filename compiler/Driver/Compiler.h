@@ -5,8 +5,11 @@
 #define NORMC_COMPILER_DRIVER_COMPILER_H
 
 #include "compiler/Frontend/Module.h"
+#include "compiler/Norm/Sizes.h"
+#include "compiler/Targets/TargetInfo.h"
 #include "compiler/Tile/Analysis/Facts.h"
 #include "support/ArgumentType.h"
+#include "support/Layout.h"
 #include "support/Plan.h"
 #include "support/Typing.h"
 
@@ -16,9 +19,10 @@ namespace normc {
 
 /// A function after the front end, for one list of argument types.
 struct TypedKernel : Typing {
-  /// In the tile dialect, with helpers inlined and constants folded. So it
-  /// changes exactly when the kernel's meaning does. Tuning tables and
-  /// artifacts store its digest, so its spelling must not change either.
+  /// In the tile or the norm dialect, with helpers inlined and constants
+  /// folded. So it changes exactly when the kernel's meaning does. Tuning
+  /// tables and artifacts store its digest, so its spelling must not change
+  /// either.
   std::string ir;
   /// The same, with source locations.
   std::string locatedIr;
@@ -26,8 +30,10 @@ struct TypedKernel : Typing {
   frontend::SourceFiles files;
 };
 
+/// A tensor function is typed for the calls that are like `example`.
 llvm::Expected<TypedKernel> typeKernel(const frontend::FunctionRef &kernel,
-                                       llvm::ArrayRef<ArgumentType> types);
+                                       llvm::ArrayRef<ArgumentType> types,
+                                       const Example &example = {});
 
 llvm::Expected<Constant> evaluateDefault(const frontend::FunctionRef &kernel,
                                          const frontend::Expr &value);
@@ -58,6 +64,32 @@ llvm::Expected<TypedKernel>
 deriveBackward(const TypedKernel &function, const DerivativeRequest &request,
                llvm::ArrayRef<std::optional<DType>> incoming,
                llvm::ArrayRef<std::optional<DType>> outgoing);
+
+struct PlannedStep {
+  TypedKernel kernel;
+  std::vector<Slot> parameters;
+  std::vector<Assumption> assumptions;
+  /// The extent of its grid.
+  FormulaId programs;
+  Schedule pinned;
+  /// For people.
+  std::string purpose;
+};
+
+struct PlannedProgram {
+  /// They follow the typed function's. Their guards say which calls it serves.
+  Formulas formulas;
+  /// The bytes of each.
+  std::vector<FormulaId> buffers;
+  std::vector<PlannedStep> steps;
+};
+
+/// Cuts a tensor function into kernels, for the calls that are like `example`.
+/// It may also throw Failure.
+llvm::Expected<PlannedProgram> planProgram(const TypedKernel &typed,
+                                           const Example &example,
+                                           const TargetInfo &target,
+                                           const Schedule &pinned);
 
 /// What sets one variant of a typed kernel apart from another.
 struct Specialisation {

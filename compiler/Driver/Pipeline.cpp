@@ -5,6 +5,7 @@
 #include "compiler/Driver/Session.h"
 #include "compiler/Lowering/GpuTarget.h"
 #include "compiler/Lowering/ThreadCode.h"
+#include "compiler/Norm/Adjoints.h"
 #include "compiler/Targets/CodeGen.h"
 #include "compiler/Targets/Simulator/Simulation.h"
 #include "compiler/Targets/Targets.h"
@@ -56,6 +57,7 @@ void forbidFusion(func::FuncOp kernel) {
 llvm::Error specialise(Session &session, ModuleOp module, func::FuncOp kernel,
                        const Specialisation &specialisation,
                        const TargetInfo &info) {
+  removeDetaches(kernel);
   if (kernel->hasAttr(tile::rowwiseAttrName))
     NORMC_CHECK(session.run(module, [&](OpPassManager &passes) {
       passes.addPass(createCSEPass());
@@ -102,6 +104,12 @@ llvm::Expected<TileFacts> prepare(Session &session, ModuleOp module,
   }));
   TileFacts facts = gatherTileFacts(kernel);
   facts.splitRows = rows;
+  // A step that works by columns comes split, with its schedule pinned.
+  if (!rows && kernel->hasAttr(tile::splitAttrName)) {
+    facts.peeledWidth = 0;
+    facts.mayDiverge = false;
+    facts.splitRows = NORMC_TRY(scheduler(facts, nullptr)).rowsPerBlock;
+  }
   return facts;
 }
 

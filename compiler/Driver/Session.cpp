@@ -2,6 +2,7 @@
 
 #include "compiler/Tile/Transforms/Passes.h"
 #include "compiler/Tile/Transforms/Rewriting.h"
+#include "dialects/Norm/Norm.h"
 #include "support/Interruption.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -24,8 +25,8 @@ struct StopIfAbandoned : PassInstrumentation {
 } // namespace
 
 Session::Session(frontend::SourceFiles files) : files(std::move(files)) {
-  context.loadDialect<tile::TileDialect, func::FuncDialect, math::MathDialect,
-                      scf::SCFDialect>();
+  context.loadDialect<norm::NormDialect, tile::TileDialect, func::FuncDialect,
+                      math::MathDialect, scf::SCFDialect>();
   context.getDiagEngine().registerHandler([this](Diagnostic &diagnostic) {
     llvm::raw_string_ostream(diagnostics)
         << "\n"

@@ -3,6 +3,7 @@
 #include "compiler/Driver/Compiler.h"
 #include "compiler/Driver/Session.h"
 #include "compiler/Frontend/Frontend.h"
+#include "compiler/Norm/Differentiate.h"
 #include "compiler/Tile/Analysis/GatherFacts.h"
 #include "compiler/Tile/Transforms/Passes.h"
 
@@ -36,20 +37,30 @@ static llvm::Error normalise(Session &session, ModuleOp module) {
 }
 
 llvm::Expected<TypedKernel> typeKernel(const frontend::FunctionRef &kernel,
-                                       ArrayRef<ArgumentType> types) {
+                                       ArrayRef<ArgumentType> types,
+                                       const Example &example) {
   Session session;
   frontend::EmittedKernel emitted =
-      NORMC_TRY(frontend::emitKernel(session.context, kernel, types));
+      NORMC_TRY(frontend::emitKernel(session.context, kernel, types, example));
   ModuleOp module = *emitted.module;
   session.files = emitted.files;
   if (failed(verify(module)))
     return session.getError();
 
-  TypedKernel typed{{std::move(emitted.results), emitted.returnsTuple}};
+  TypedKernel typed{std::move(emitted.typing)};
   // Upstream's folders assume static shapes, so rows wait until they have one.
-  if (kernel.function->isRowwise) {
+  if (kernel.function->form == FunctionForm::Rows) {
     NORMC_CHECK(session.run(module, [](OpPassManager &passes) {
       passes.addPass(createGuardIntegers());
+    }));
+  } else if (kernel.function->form == FunctionForm::Tensors) {
+    NORMC_CHECK(session.run(module, [](OpPassManager &passes) {
+      passes.addPass(createGuardIntegers());
+      addCleanUp(passes);
+      passes.addPass(createCombineReductions());
+      addCleanUp(passes);
+      passes.addPass(createFuseProducts());
+      addCleanUp(passes);
     }));
   } else {
     NORMC_CHECK(normalise(session, module));

@@ -5,6 +5,7 @@
 
 #include "compiler/Frontend/Source.h"
 #include "support/Constant.h"
+#include "support/FunctionForm.h"
 
 namespace normc::frontend {
 
@@ -66,7 +67,9 @@ struct Expr {
     Compare,     // a chain, with an operator between each two operands
     Conditional, // operands[0] if operands[1] else operands[2]
     Tuple,       // also a list
-    Slice,       // `:`, in an index
+    Slice,       // `:`, in an index; or with three operands for its bounds
+    Ellipsis,    // `...`, in an index
+    Starred,     // *operands[0]
   };
 
   Kind kind;
@@ -95,6 +98,7 @@ struct Stmt {
     If,         // exprs[0], body, orElse
     For,        // exprs: the target, then what it runs over; body
     While,      // exprs[0], body
+    With,       // exprs[0] is called; body
     Return,     // exprs[0], if any
     Assert,     // exprs: the condition, and perhaps a message
     Pass,
@@ -110,6 +114,8 @@ struct Stmt {
   std::string problem;
   /// Of an assignment that is annotated so.
   bool isConstexpr = false;
+  /// Of an assignment that was written as `x += y`.
+  bool isAugmented = false;
 };
 
 struct Parameter {
@@ -128,7 +134,7 @@ struct Parameter {
 struct Function {
   std::string name;
   SourceLoc loc;
-  bool isRowwise = false;
+  FunctionForm form = FunctionForm::Pointers;
   std::vector<Parameter> parameters;
   std::vector<Stmt> body;
   /// "name(a, b=1)", as the source spells it.

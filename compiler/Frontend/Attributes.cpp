@@ -2,6 +2,8 @@
 
 #include "compiler/Frontend/Builtins.h"
 
+#include "compiler/Frontend/Torch/Tensors.h"
+
 #include "llvm/ADT/StringSwitch.h"
 
 #include <numbers>
@@ -21,9 +23,24 @@ static std::optional<DType> findDType(StringRef name) {
                                                             : std::nullopt;
 }
 
+std::optional<DType> findTorchDType(StringRef name) {
+  return findDType(StringSwitch<StringRef>(name)
+                       .Case("half", "float16")
+                       .Case("float", "float32")
+                       .Case("double", "float64")
+                       .Case("short", "int16")
+                       .Case("int", "int32")
+                       .Case("long", "int64")
+                       .Default(name));
+}
+
 static Expected<Object> getLanguageMember(Emitter &emitter, StringRef name) {
   if (std::optional<DType> dtype = findDType(name))
     return constantObject(*dtype);
+  if (emitter.tensors)
+    return emitter.fail(
+        "a tensor function is written with PyTorch's functions, not with nl." +
+        name + "; for that, mark it @normc.rowwise");
   if (const Builtin *builtin = findLanguageBuiltin(emitter, name))
     return Object{BoundBuiltin{builtin}};
   std::vector<StringRef> known = listLanguageBuiltins();
@@ -47,10 +64,8 @@ static Expected<Object> getLanguageMember(Emitter &emitter, StringRef name) {
                         join(dtypes, ", "));
   // These are Triton's, and the functions that they resemble mean something
   // else.
-  bool isMeant =
-      is_contained({"exp2", "exp10", "expm1", "log2", "log10", "log1p", "randn",
-                    "erfc", "tan", "sin", "cos", "pow", "dot", "div_rn"},
-                   name);
+  bool isMeant = is_contained(
+      {"exp10", "log10", "randn", "erfc", "tan", "dot", "div_rn"}, name);
   return emitter.fail("normc.language has no '" + name +
                       "', so it is not supported" +
                       (isMeant ? "" : suggest(name, known)));
@@ -79,6 +94,9 @@ static StringRef translateLibdevice(StringRef name) {
 
 Expected<Object> resolveSymbol(Emitter &emitter, StringRef path) {
   auto [module, name] = path.rsplit('.');
+  if (emitter.tensors && !name.empty())
+    if (auto found = NORMC_TRY(emitter.tensors->findSymbol(path)))
+      return *found;
   if (isLanguage(module) && !isLanguage(path))
     return getLanguageMember(emitter, module.ends_with("libdevice") ||
                                               module.ends_with("math")
@@ -88,7 +106,8 @@ Expected<Object> resolveSymbol(Emitter &emitter, StringRef path) {
           module == "triton" ? ("normc." + name).str() : path.str());
       builtin && !name.empty())
     return Object{BoundBuiltin{builtin}};
-  if (std::optional<DType> dtype = findDType(name);
+  if (std::optional<DType> dtype =
+          module == "torch" ? findTorchDType(name) : findDType(name);
       dtype && (module == "torch" || module == "numpy"))
     return constantObject(*dtype);
   for (auto [known, value] :
@@ -122,11 +141,20 @@ Expected<Object> getAttribute(Emitter &emitter, const Object &owner,
                               StringRef name) {
   if (const auto *symbol = owner.as<Symbol>())
     return resolveSymbol(emitter, (symbol->path + "." + name).str());
+  // As in what `max` along a dimension returns.
+  if (const auto *pair = owner.as<Tuple>();
+      emitter.tensors && pair && pair->items.size() == 2 &&
+      (name == "values" || name == "indices"))
+    return pair->items[name == "indices"];
+  if (const auto *array = owner.as<Array>())
+    return emitter.tensors->getAttribute(*array, name);
   if (const auto *type = owner.as<PointerDType>(); type && name == "element_ty")
     return constantObject(type->element);
   if (owner.as<Constant>() && name == "value")
     return owner;
   if (const auto *dtype = owner.constant<DType>()) {
+    if (name == "is_floating_point")
+      return constantObject(isFloat(*dtype));
     if (name == "primitive_bitwidth")
       return constantObject(
           int64_t{emitter.typeOf(*dtype).getIntOrFloatBitWidth()});
@@ -148,7 +176,7 @@ Expected<Object> getAttribute(Emitter &emitter, const Object &owner,
       return shapeOf(emitter, pointer->offsets);
   }
   std::string hint;
-  if (owner.as<Tensor>() || owner.isLiteral()) {
+  if (owner.as<Tensor>() || (owner.isLiteral() && !emitter.tensors)) {
     if (name == "dtype" || name == "shape") {
       Tensor value = NORMC_TRY(emitter.toTensor(owner));
       return name == "dtype" ? constantObject(value.dtype)

@@ -35,6 +35,8 @@ size_t weighContent(const Object &object) {
     return weighAll(block->parts);
   if (const auto *range = object.as<Range>())
     return weighAll(range->bounds);
+  if (const auto *array = object.as<Array>())
+    return array->dims.size() * sizeof(Dim);
   const auto *method = object.as<BoundBuiltin>();
   return method ? weighAll(method->receiver) : 0;
 }

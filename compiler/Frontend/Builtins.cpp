@@ -43,6 +43,29 @@ Expected<Shape> shapeArg(Emitter &e, const Object &arg) {
   return shape;
 }
 
+Expected<std::vector<Object>> listRange(Emitter &e, const Range &range) {
+  constexpr size_t maxRounds = 4096;
+  std::array<int64_t, 3> bounds{};
+  for (auto [value, bound] : llvm::zip(bounds, range.bounds)) {
+    if (!bound.constant<int64_t>())
+      return e.fail("this loop is unrolled, so its bounds must be known at "
+                    "compile time, but one is " +
+                    bound.describe());
+    value = *bound.constant<int64_t>();
+  }
+  auto [number, stop, step] = bounds;
+  std::vector<Object> numbers;
+  while (step > 0 ? number < stop : number > stop) {
+    if (numbers.size() == maxRounds)
+      return e.fail("a loop is unrolled at most " + Twine(maxRounds) +
+                    " times");
+    numbers.push_back(constantObject(number));
+    if (llvm::AddOverflow(number, step, number))
+      break;
+  }
+  return numbers;
+}
+
 ReduceKind forDType(const Emitter &e, ReduceKind kind, DType dtype) {
   if (kind == ReduceKind::Sum || isSigned(dtype) ||
       (isFloat(dtype) && !e.inRowFunction))

@@ -17,6 +17,7 @@ struct Builtin {
   llvm::StringLiteral name;
   /// Separated by spaces. One that ends in '?' is optional, and None if absent.
   /// If the first is `x` or `input`, the builtin is also a method of a value.
+  /// A last one that starts with '*' takes a tuple of all that are left.
   llvm::StringLiteral parameters;
   llvm::Expected<Object> (*emit)(Emitter &, Args);
   Scope scope = Anywhere;
@@ -38,6 +39,9 @@ bool isTrue(const Object &flag);
 llvm::Expected<DType> dtypeArg(Emitter &e, const Object &arg);
 llvm::Expected<int64_t> integerArg(Emitter &e, const Object &arg,
                                    llvm::StringRef role);
+llvm::Expected<std::vector<Object>> listRange(Emitter &e, const Range &range);
+/// `name` follows "torch.".
+std::optional<DType> findTorchDType(llvm::StringRef name);
 /// A length, or a tuple of them.
 llvm::Expected<Shape> shapeArg(Emitter &e, const Object &arg);
 /// The unsigned kind if the dtype needs it, and in a row function the one that

@@ -1,9 +1,11 @@
 // The Interpreter's loops and run-time branches.
 
+#include "compiler/Frontend/Builtins.h"
 #include "compiler/Frontend/Carrier.h"
 #include "compiler/Frontend/Folding.h"
 #include "compiler/Frontend/Interpreter.h"
 #include "compiler/Frontend/Promotion.h"
+#include "compiler/Frontend/Torch/Tensors.h"
 #include "dialects/Tile/Tile.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -104,6 +106,11 @@ public:
 Expected<Value> Interpreter::toCondition(const Object &condition,
                                          const Expr &expr) {
   const auto *tensor = condition.as<Tensor>();
+  if (emitter.tensors)
+    return errorAt(expr.loc, "a condition cannot depend on a tensor's values, "
+                             "but this is " +
+                                 condition.describe() +
+                                 "; use torch.where, or `is not None`");
   if (emitter.inRowFunction)
     return errorAt(expr.loc,
                    "in a row function a condition must be known at compile "
@@ -121,7 +128,7 @@ Expected<Value> Interpreter::toCondition(const Object &condition,
 
 Expected<Object> Interpreter::branch(Frame &frame, const Expr &condition,
                                      Arm arm) {
-  Object test = NORMC_TRY(evaluate(frame, condition));
+  Object test = decide(NORMC_TRY(evaluate(frame, condition)));
   if (const auto *known = test.as<Constant>())
     return arm(frame, isTruthy(*known), /*isAtRunTime=*/false);
 
@@ -270,7 +277,9 @@ Error Interpreter::repeat(Frame &frame, const Stmt &statement,
 Error Interpreter::executeWhile(Frame &frame, const Stmt &statement) {
   ImplicitLocOpBuilder &b = emitter.builder;
   if (emitter.inRowFunction)
-    return errorAt(statement.loc, "'while' is not supported in a row function");
+    return errorAt(statement.loc, Twine("'while' is not supported in a ") +
+                                      (emitter.tensors ? "tensor" : "row") +
+                                      " function");
   return repeat(frame, statement,
                 [&](Frame &inner, ValueRange initial,
                     Binder bind) -> Expected<Operation *> {
@@ -323,7 +332,7 @@ Error Interpreter::executeFor(Frame &frame, const Stmt &statement) {
     return emitter.fail("a loop runs over a range or a tuple, not over " +
                         source.describe());
   if (range->isStatic || emitter.inRowFunction)
-    return unroll(frame, statement, NORMC_TRY(listRange(*range)));
+    return unroll(frame, statement, NORMC_TRY(listRange(emitter, *range)));
 
   ImplicitLocOpBuilder &b = emitter.builder;
   std::array<Value, 3> bounds;
@@ -360,28 +369,15 @@ Error Interpreter::executeFor(Frame &frame, const Stmt &statement) {
                 });
 }
 
-Expected<std::vector<Object>> Interpreter::listRange(const Range &range) {
-  constexpr size_t maxRounds = 4096;
-  std::array<int64_t, 3> bounds{};
-  for (auto [value, bound] : llvm::zip(bounds, range.bounds)) {
-    if (!bound.constant<int64_t>())
-      return emitter.fail(
-          "this loop is unrolled, so its bounds must be known at "
-          "compile time, but one is " +
-          bound.describe());
-    value = *bound.constant<int64_t>();
-  }
-  auto [number, stop, step] = bounds;
-  std::vector<Object> numbers;
-  while (step > 0 ? number < stop : number > stop) {
-    if (numbers.size() == maxRounds)
-      return emitter.fail("a loop is unrolled at most " + Twine(maxRounds) +
-                          " times");
-    numbers.push_back(constantObject(number));
-    if (llvm::AddOverflow(number, step, number))
-      break;
-  }
-  return numbers;
+Error Interpreter::executeWith(Frame &frame, const Stmt &statement) {
+  const Expr &call = statement.exprs[0];
+  Object manager = call.kind == Expr::Call && call.operands.size() == 1
+                       ? NORMC_TRY(evaluate(frame, call.operands[0]))
+                       : Object();
+  if (!emitter.tensors || manager.describe() != "torch.no_grad")
+    return errorAt(statement.loc, "'with' takes only torch.no_grad()");
+  llvm::SaveAndRestore scope(emitter.tensors->isDetached, true);
+  return execute(frame, statement.body, nullptr);
 }
 
 Error Interpreter::unroll(Frame &frame, const Stmt &statement,

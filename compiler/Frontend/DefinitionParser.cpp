@@ -33,6 +33,8 @@ DefinitionParser::classify(StringRef dotted) const {
   bool isOurs = is_contained(parts, "triton") || is_contained(parts, "normc");
   if ((isOurs || !isBound) && is_contained({"jit", "rowwise"}, parts.back()))
     return parts.back() == "jit" ? Decorator::Jit : Decorator::Rowwise;
+  if ((isOurs || !isBound) && parts.back() == "fuse")
+    return Decorator::Fuse;
   // Packages have wrappers of their own. FlagGems' `libentry` only caches.
   return any_of(std::array{"tune", "heuristic", "libentry"},
                 [&](StringRef word) { return path.contains_insensitive(word); })
@@ -84,12 +86,12 @@ DefinitionParser::parseKernel(ArrayRef<Decorator> decorators) {
   Decorator::Kind form = decorators.back().kind;
   for (const Decorator &each : reverse(decorators))
     if (&each == &decorators.back()
-            ? form > Decorator::Rowwise
-            : each.kind != Decorator::Wrapper || form == Decorator::Rowwise)
+            ? form > Decorator::Fuse
+            : each.kind != Decorator::Wrapper || form != Decorator::Jit)
       return errorAt(tokens[each.start].loc,
                      "this decorator may change what the kernel does, and "
                      "normc does not run it; import the file instead");
-  Function function = NORMC_TRY(parseFunction(form == Decorator::Rowwise));
+  Function function = NORMC_TRY(parseFunction(static_cast<FunctionForm>(form)));
   for (const Decorator &wrapper : decorators.drop_back())
     dropSuppliedDefaults(function, wrapper);
   for (const Parameter &parameter : function.parameters)
@@ -137,7 +139,7 @@ void DefinitionParser::parseDefinition() {
   asHostCode(start, body).noteEffects(/*isBody=*/false);
   names.offset = peek().loc.offset;
   if (!isClass && any_of(decorators, [](const Decorator &each) {
-        return each.kind <= Decorator::Rowwise;
+        return each.kind <= Decorator::Fuse;
       })) {
     position = header;
     bindKernel(name, parseKernel(decorators));
@@ -176,11 +178,11 @@ bool DefinitionParser::parseDecoratorCall(size_t end) {
     return false;
   std::string argument = tokens[calls.back()].text.str();
 
-  if (decorator.kind > Decorator::Rowwise) {
+  if (decorator.kind > Decorator::Fuse) {
     const auto *kernel = names.find<const Function *>(argument);
     // Here an imported function may be anything, so it goes by its name.
     StringRef wrapper = callee;
-    if (!kernel || (*kernel)->isRowwise ||
+    if (!kernel || (*kernel)->form != FunctionForm::Pointers ||
         !(wrapper.ends_with("from_triton") ||
           (calls.size() == 2 &&
            (wrapper.ends_with("autotune") || wrapper.ends_with("heuristics")))))

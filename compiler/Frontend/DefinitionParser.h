@@ -36,8 +36,10 @@ protected:
 private:
   struct Decorator {
     enum Kind : uint8_t {
+      // As FunctionForm.
       Jit,
       Rowwise,
+      Fuse,
       /// As `autotune` is: it adds arguments to a launch.
       Wrapper,
       Other

@@ -4,6 +4,7 @@
 
 #include "compiler/Frontend/Folding.h"
 #include "compiler/Frontend/Promotion.h"
+#include "compiler/Frontend/Torch/Tensors.h"
 #include "dialects/Tile/Tile.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -31,6 +32,13 @@ std::string Object::describe() const {
     return (tile::isTile(pointer->offsets) ? "a tile of pointers to "
                                            : "a pointer to ") +
            std::string(nameOf(pointer->element));
+  if (const auto *array = as<Array>())
+    return "a tensor of " + std::string(nameOf(array->dtype)) + " and shape " +
+           describeDims(array->dims);
+  if (const auto *size = as<Size>())
+    return std::to_string(size->getExample());
+  if (const auto *real = as<Real>())
+    return toString(real->example);
   if (const auto *tuple = as<Tuple>())
     return "a tuple of " + std::to_string(tuple->items.size());
   if (const auto *symbol = as<Symbol>())
@@ -48,6 +56,9 @@ std::string Object::describe() const {
 }
 
 void Emitter::moveTo(SourceLoc loc) {
+  // What goes wrong in PyTorch's functions is the mistake of their caller.
+  if (tensors && isInTorchPrelude(loc))
+    return;
   // Far into a line, counting its characters for every op would be quadratic.
   constexpr size_t maxCountedBytes = 1024;
   size_t bytes = loc.offset - loc.file->startOfLine(loc.offset);

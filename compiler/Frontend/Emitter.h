@@ -17,6 +17,8 @@ std::optional<Shape> commonShape(llvm::ArrayRef<int64_t> lhs,
 /// "16 x 128".
 std::string describeShape(llvm::ArrayRef<int64_t> shape);
 
+class Tensors;
+
 class Emitter {
 public:
   explicit Emitter(mlir::MLIRContext *context)
@@ -79,7 +81,10 @@ public:
   /// The dtype of float arguments, of float literals that meet no float, and
   /// of the quotient of integers.
   DType defaultFloat = DType::Float32;
+  /// Also in a tensor function, whose elements follow the same rules.
   bool inRowFunction = false;
+  /// Null except in a tensor function.
+  Tensors *tensors = nullptr;
   /// See ArgumentType::isTrial. Zero if no argument is one.
   int64_t trialLength = 0;
   /// All that it has been moved to.

@@ -155,6 +155,9 @@ Expected<Expr> ExprParser::parseLoopTarget() {
 Expected<Expr> ExprParser::parseExpr() {
   SaveAndRestore deeper(nesting, nesting + 1);
   NORMC_CHECK(checkNesting());
+  if (SourceLoc star = peek().loc; isInTensorFunction && accept("*"))
+    return makeNode(Expr::Starred, star,
+                    listOf(NORMC_TRY(parseBinary(comparePrecedence + 1))));
   Expr value = NORMC_TRY(parseBinary(1));
   if (peek().is("for"))
     return unsupported(peek().loc, "comprehensions are not supported");
@@ -264,7 +267,7 @@ Expected<Expr> ExprParser::parseCall(Expr callee) {
   std::vector<Expr> operands = listOf(std::move(callee));
   std::vector<std::string> keywords;
   while (!accept(")")) {
-    if (peek().is("*") || peek().is("**"))
+    if ((peek().is("*") && !isInTensorFunction) || peek().is("**"))
       return unsupported(peek().loc, "unpacking arguments is not supported");
     if (peek(1).is("=")) {
       keywords.push_back(NORMC_TRY(expectName()));
@@ -284,14 +287,31 @@ Expected<Expr> ExprParser::parseCall(Expr callee) {
   return call;
 }
 
+Expected<Expr> ExprParser::parseIndex() {
+  SourceLoc loc = peek().loc;
+  if (!isInTensorFunction)
+    return accept(":") ? Expr{Expr::Slice, loc} : parseExpr();
+  if (accept("..."))
+    return Expr{Expr::Ellipsis, loc};
+  std::vector<Expr> bounds;
+  do {
+    bool isLeftOut =
+        peek().is(":") || (!bounds.empty() && peek().isAny({",", "]"}));
+    bounds.push_back(isLeftOut ? makeLiteral(loc, None())
+                               : NORMC_TRY(parseExpr()));
+  } while (bounds.size() < 3 && accept(":"));
+  if (bounds.size() == 1)
+    return std::move(bounds.front());
+  bounds.resize(3, makeLiteral(loc, None()));
+  return makeNode(Expr::Slice, loc, std::move(bounds));
+}
+
 Expected<Expr> ExprParser::parseSubscript(Expr owner) {
   SourceLoc loc = take().loc;
   std::vector<Expr> items;
   bool isTuple = false;
   do {
-    SourceLoc start = peek().loc;
-    items.push_back(accept(":") ? Expr{Expr::Slice, start}
-                                : NORMC_TRY(parseExpr()));
+    items.push_back(NORMC_TRY(parseIndex()));
     if (peek().is(":") || (items.back().kind == Expr::Slice &&
                            !peek().is(",") && !peek().is("]")))
       return unsupported(

@@ -55,6 +55,8 @@ protected:
   std::optional<Stmt> lacking;
   /// Whether strings are only shown here, so that their values do not matter.
   bool isInMessage = false;
+  /// A tensor function may have slices, `...`, `*items` and `with`.
+  bool isInTensorFunction = false;
 
 private:
   llvm::Expected<Expr> parseBinary(int minPrecedence);
@@ -64,6 +66,7 @@ private:
   llvm::Expected<Expr> parsePostfix();
   llvm::Expected<Expr> parseCall(Expr callee);
   llvm::Expected<Expr> parseSubscript(Expr owner);
+  llvm::Expected<Expr> parseIndex();
   llvm::Expected<Expr> parseAtom();
   llvm::Expected<Expr> parseStrings();
   llvm::Expected<Expr> parseBracketed();

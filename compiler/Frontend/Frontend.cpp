@@ -54,14 +54,14 @@ Object addArgument(Emitter &emitter, Block &body, const ArgumentType &type,
     return {Tensor{add(RankedTensorType::get(ShapedType::kDynamic, element)),
                    type.dtype}};
   case ArgumentType::PerRow:
+  case ArgumentType::Array:
     return {Tensor{add(element), type.dtype}};
   }
   llvm_unreachable("unknown kind of argument");
 }
 
-Expected<SmallVector<Value>> collectResults(Emitter &emitter,
-                                            const Object &returned,
-                                            EmittedKernel &kernel) {
+Expected<SmallVector<Value>>
+collectResults(Emitter &emitter, const Object &returned, Typing &kernel) {
   SmallVector<Value> values;
   if (!emitter.inRowFunction) {
     if (!returned.isNone())
@@ -95,14 +95,42 @@ Expected<SmallVector<Value>> collectResults(Emitter &emitter,
   return values;
 }
 
+llvm::Error emitTileFunction(Emitter &emitter, func::FuncOp function,
+                             const FunctionRef &kernel,
+                             ArrayRef<ArgumentType> types, Typing &typing) {
+  ImplicitLocOpBuilder &builder = emitter.builder;
+  Block &body = function.front();
+  std::vector<Object> arguments;
+  SmallVector<unsigned> perRow;
+  for (auto [type, parameter] : llvm::zip(types, kernel.function->parameters)) {
+    if (type.kind == ArgumentType::PerRow)
+      perRow.push_back(body.getNumArguments());
+    arguments.push_back(addArgument(emitter, body, type, parameter));
+  }
+
+  Object returned =
+      NORMC_TRY(Interpreter(emitter).run(kernel, std::move(arguments)));
+  SmallVector<Value> results =
+      NORMC_TRY(collectResults(emitter, returned, typing));
+  func::ReturnOp::create(builder, results);
+  function.setType(builder.getFunctionType(body.getArgumentTypes(),
+                                           ValueRange(results).getTypes()));
+  if (emitter.inRowFunction)
+    function->setAttr(tile::rowwiseAttrName, builder.getUnitAttr());
+  for (unsigned index : perRow)
+    function.setArgAttr(index, tile::perRowAttrName, builder.getUnitAttr());
+  return llvm::Error::success();
+}
+
 } // namespace
 
 Expected<EmittedKernel> emitKernel(MLIRContext &context,
                                    const FunctionRef &kernel,
-                                   ArrayRef<ArgumentType> types) {
+                                   ArrayRef<ArgumentType> types,
+                                   const Example &example) {
   Emitter emitter(&context);
   ImplicitLocOpBuilder &builder = emitter.builder;
-  emitter.inRowFunction = kernel.function->isRowwise;
+  emitter.inRowFunction = kernel.function->form != FunctionForm::Pointers;
   if (emitter.inRowFunction &&
       llvm::any_of(types, [](const ArgumentType &type) {
         return type.isTensor() && type.dtype == DType::Float64;
@@ -115,27 +143,12 @@ Expected<EmittedKernel> emitKernel(MLIRContext &context,
   auto function =
       func::FuncOp::create(builder, symbolFor(kernel.function->name),
                            builder.getFunctionType({}, {}));
-  Block &body = *function.addEntryBlock();
-  builder.setInsertionPointToEnd(&body);
-  std::vector<Object> arguments;
-  SmallVector<unsigned> perRow;
-  for (auto [type, parameter] : llvm::zip(types, kernel.function->parameters)) {
-    if (type.kind == ArgumentType::PerRow)
-      perRow.push_back(body.getNumArguments());
-    arguments.push_back(addArgument(emitter, body, type, parameter));
-  }
-
-  Object returned =
-      NORMC_TRY(Interpreter(emitter).run(kernel, std::move(arguments)));
-  SmallVector<Value> results =
-      NORMC_TRY(collectResults(emitter, returned, emitted));
-  func::ReturnOp::create(builder, results);
-  function.setType(builder.getFunctionType(body.getArgumentTypes(),
-                                           ValueRange(results).getTypes()));
-  if (emitter.inRowFunction)
-    function->setAttr(tile::rowwiseAttrName, builder.getUnitAttr());
-  for (unsigned index : perRow)
-    function.setArgAttr(index, tile::perRowAttrName, builder.getUnitAttr());
+  builder.setInsertionPointToEnd(function.addEntryBlock());
+  NORMC_CHECK(
+      kernel.function->form == FunctionForm::Tensors
+          ? emitTensorFunction(emitter, function, kernel, types, example,
+                               emitted.typing)
+          : emitTileFunction(emitter, function, kernel, types, emitted.typing));
   for (const SourceFile *file : emitter.files)
     emitted.files.emplace_back(kernel.module, file);
   return emitted;
@@ -151,6 +164,15 @@ Expected<Constant> evaluateDefault(MLIRContext &context,
       NORMC_TRY(Interpreter(emitter).evaluateDefault(kernel, value));
   if (const auto *constant = object.as<Constant>())
     return *constant;
+  if (const auto *tuple = object.as<Tuple>();
+      tuple && kernel.function->form == FunctionForm::Tensors) {
+    Integers items;
+    for (const Object &item : tuple->items)
+      if (const auto *integer = item.constant<int64_t>())
+        items.push_back(*integer);
+    if (items.size() == tuple->items.size())
+      return items;
+  }
   return errorAt(value.loc, "a default must be None, a number, a string or a "
                             "dtype, not " +
                                 object.describe());

@@ -14,12 +14,16 @@ static bool isConstexpr(StringRef annotation) {
   return annotation.ends_with("constexpr");
 }
 
-static Error checkTarget(const Expr &target) {
-  if (target.kind != Expr::Name && target.kind != Expr::Tuple)
-    return errorAt(target.loc, "only names can be assigned to; to write to "
-                               "memory, use nl.store");
+static Error checkTarget(const Expr &target, bool inTensorFunction) {
+  if (target.kind != Expr::Name && target.kind != Expr::Tuple &&
+      target.kind != Expr::Starred)
+    return errorAt(target.loc,
+                   Twine("only names can be assigned to; ") +
+                       (inTensorFunction
+                            ? "build the tensor with torch.where or torch.cat"
+                            : "to write to memory, use nl.store"));
   for (const Expr &item : target.operands)
-    NORMC_CHECK(checkTarget(item));
+    NORMC_CHECK(checkTarget(item, inTensorFunction));
   return Error::success();
 }
 
@@ -42,8 +46,8 @@ static std::string spell(const Tokens &tokens, size_t start, size_t end) {
 /// A pointer-level kernel reads an annotation as Triton does, but that `int`
 /// still takes a number past 32 bits.
 static std::optional<DType> findNumberType(StringRef annotation,
-                                           bool isRowwise) {
-  if (!isRowwise)
+                                           FunctionForm form) {
+  if (form == FunctionForm::Pointers)
     return dtypeNamed(StringSwitch<StringRef>(annotation)
                           .Cases({"float", "fp32"}, "float32")
                           .Cases({"half", "fp16"}, "float16")
@@ -56,9 +60,10 @@ static std::optional<DType> findNumberType(StringRef annotation,
              : std::nullopt;
 }
 
-Expected<Function> FunctionParser::parseFunction(bool isRowwise) {
+Expected<Function> FunctionParser::parseFunction(FunctionForm form) {
+  SaveAndRestore syntax(isInTensorFunction, form == FunctionForm::Tensors);
   NORMC_CHECK(expect("def"));
-  Function function{.loc = peek().loc, .isRowwise = isRowwise};
+  Function function{.loc = peek().loc, .form = form};
   function.name = NORMC_TRY(expectName());
   NORMC_CHECK(parseParameters(function));
   if (accept("->"))
@@ -72,12 +77,12 @@ Expected<Function> FunctionParser::parseFunction(bool isRowwise) {
   return function;
 }
 
-Expected<Function> FunctionParser::parseExcerpt(bool isRowwise,
+Expected<Function> FunctionParser::parseExcerpt(FunctionForm form,
                                                 DefaultFinder defaults) {
   SaveAndRestore finder(findDefault, defaults);
   while (peek().is("@"))
     skipStatement();
-  return parseFunction(isRowwise);
+  return parseFunction(form);
 }
 
 Expected<Expr> FunctionParser::parseDefault(const std::string &parameter) {
@@ -114,7 +119,7 @@ Error FunctionParser::parseParameters(Function &function) {
       std::string type = NORMC_TRY(parseAnnotation());
       parameter.isConstexpr = isConstexpr(type);
       parameter.isNonnegative = type == "nonnegative";
-      parameter.numberType = findNumberType(type, function.isRowwise);
+      parameter.numberType = findNumberType(type, function.form);
     }
     if (accept("=")) {
       size_t start = position;
@@ -181,6 +186,13 @@ Error FunctionParser::parseLine(std::vector<Stmt> &statements) {
     statements.push_back(NORMC_TRY(peek().is("if") ? parseIf() : parseLoop()));
     return Error::success();
   }
+  if (isInTensorFunction && peek().is("with")) {
+    Stmt scope{Stmt::With, take().loc};
+    scope.exprs.push_back(NORMC_TRY(parseExpr()));
+    scope.body = NORMC_TRY(parseBlock());
+    statements.push_back(std::move(scope));
+    return Error::success();
+  }
   do
     statements.push_back(NORMC_TRY(parseSimpleStatement()));
   while (accept(";") && peek().kind != Token::Newline);
@@ -204,7 +216,8 @@ Expected<Stmt> FunctionParser::parseLoop() {
   Stmt loop{peek().is("for") ? Stmt::For : Stmt::While, take().loc};
   if (loop.kind == Stmt::For) {
     NORMC_CHECK(
-        checkTarget(loop.exprs.emplace_back(NORMC_TRY(parseLoopTarget()))));
+        checkTarget(loop.exprs.emplace_back(NORMC_TRY(parseLoopTarget())),
+                    isInTensorFunction));
     NORMC_CHECK(expect("in"));
   }
   loop.exprs.push_back(NORMC_TRY(parseExprList()));
@@ -251,6 +264,7 @@ Expected<Stmt> FunctionParser::parseAssignment(SourceLoc loc, Expr first) {
   }
   if (std::optional<Operator> op = peekAugmentation()) {
     SourceLoc operatorLoc = take().loc;
+    statement.isAugmented = true;
     std::vector<Expr> operands{statement.exprs[0]};
     operands.push_back(NORMC_TRY(parseExprList()));
     statement.exprs.push_back(NORMC_TRY(
@@ -262,7 +276,7 @@ Expected<Stmt> FunctionParser::parseAssignment(SourceLoc loc, Expr first) {
   if (statement.exprs.size() == 1)
     statement.kind = Stmt::Expression;
   for (const Expr &target : drop_end(statement.exprs))
-    NORMC_CHECK(checkTarget(target));
+    NORMC_CHECK(checkTarget(target, isInTensorFunction));
   return statement;
 }
 

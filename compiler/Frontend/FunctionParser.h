@@ -13,10 +13,11 @@ public:
   using DefaultFinder =
       llvm::function_ref<std::optional<Expr>(const std::string &, SourceLoc)>;
 
-  llvm::Expected<Function> parseFunction(bool isRowwise);
+  llvm::Expected<Function> parseFunction(FunctionForm form);
   /// A `def` after any decorators. Python has computed `defaults`, which stand
   /// for those of the source.
-  llvm::Expected<Function> parseExcerpt(bool isRowwise, DefaultFinder defaults);
+  llvm::Expected<Function> parseExcerpt(FunctionForm form,
+                                        DefaultFinder defaults);
 
 protected:
   /// A statement with no block, without what ends it.

@@ -2,6 +2,7 @@
 
 #include "compiler/Frontend/Builtins.h"
 #include "compiler/Frontend/Folding.h"
+#include "compiler/Frontend/Torch/Tensors.h"
 
 #include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringExtras.h"
@@ -11,8 +12,6 @@ using namespace llvm;
 
 namespace normc::frontend {
 namespace {
-
-constexpr size_t maxTupleItems = 4096;
 
 size_t countItems(const Object &object) {
   size_t count = 1;
@@ -37,6 +36,10 @@ matchArguments(const Expr &call, StringRef callee, ArrayRef<StringRef> names,
     if (i >= positional) {
       const std::string &keyword = call.keywords[i - positional];
       slot = find(names, keyword) - names.begin();
+      // PyTorch takes NumPy's names too.
+      if (slot == names.size() && (keyword == "axis" || keyword == "keepdims"))
+        slot =
+            find(names, keyword == "axis" ? "dim" : "keepdim") - names.begin();
       if (slot == names.size())
         return errorAt(call.loc,
                        signature + " has no parameter '" + keyword + "'");
@@ -88,6 +91,10 @@ Error Interpreter::execute(Frame &frame, const Stmt &statement,
     Object value = NORMC_TRY(evaluate(frame, exprs.back()));
     if (!statement.isConstexpr)
       value = emitter.strengthen(std::move(value));
+    if (const Object *old =
+            statement.isAugmented ? frame.find(exprs[0].name) : nullptr;
+        old && old->as<Array>())
+      value = NORMC_TRY(emitter.tensors->assign(*old->as<Array>(), value));
     for (const Expr &target : exprs.drop_back())
       NORMC_CHECK(assign(frame, target, value));
     break;
@@ -100,6 +107,8 @@ Error Interpreter::execute(Frame &frame, const Stmt &statement,
     return executeFor(frame, statement);
   case Stmt::While:
     return executeWhile(frame, statement);
+  case Stmt::With:
+    return executeWith(frame, statement);
   case Stmt::Return:
     if (frame.loopDepth)
       return errorAt(statement.loc, "'return' inside a loop is not supported");
@@ -111,6 +120,7 @@ Error Interpreter::execute(Frame &frame, const Stmt &statement,
     SaveAndRestore held(budget.heldBytes);
     std::vector<Object> arguments = NORMC_TRY(evaluateAll(frame, exprs));
     arguments.resize(2);
+    arguments[0] = decide(arguments[0]);
     // As in Triton without its debug mode.
     if (arguments[0].as<Tensor>() && !emitter.inRowFunction)
       break;
@@ -139,11 +149,24 @@ Error Interpreter::assign(Frame &frame, const Expr &target,
     return budget.spend(target.loc, bytes + sizeof(Expr) + target.name.size());
   }
   const auto *tuple = value.as<Tuple>();
-  if (!tuple || tuple->items.size() != target.operands.size())
+  size_t names = target.operands.size();
+  size_t stars =
+      std::ranges::count(target.operands, Expr::Starred, &Expr::kind);
+  if (!tuple || target.kind == Expr::Starred || stars > 1 ||
+      (stars ? tuple->items.size() + 1 < names : tuple->items.size() != names))
     return errorAt(target.loc, "cannot unpack " + value.describe() + " into " +
-                                   Twine(target.operands.size()) + " names");
-  for (auto [part, item] : zip(target.operands, tuple->items))
-    NORMC_CHECK(assign(frame, part, item));
+                                   Twine(names) + " names");
+  ArrayRef<Object> rest = tuple->items;
+  for (const Expr &part : target.operands) {
+    if (part.kind != Expr::Starred) {
+      NORMC_CHECK(assign(frame, part, rest.consume_front()));
+      continue;
+    }
+    size_t count = tuple->items.size() + 1 - names;
+    NORMC_CHECK(
+        assign(frame, part.operands[0], {Tuple{rest.take_front(count).vec()}}));
+    rest = rest.drop_front(count);
+  }
   return Error::success();
 }
 
@@ -155,6 +178,8 @@ Expected<Object> Interpreter::evaluate(Frame &frame, const Expr &expr) {
   NORMC_CHECK(budget.countStep(expr.loc));
   Object value = NORMC_TRY(dispatch(frame, expr));
   NORMC_CHECK(budget.spend(expr.loc, weigh(value)));
+  if (emitter.tensors)
+    NORMC_CHECK(emitter.tensors->checkLimits());
   return value;
 }
 
@@ -175,7 +200,11 @@ Expected<Object> Interpreter::dispatch(Frame &frame, const Expr &expr) {
       return evaluate(own, operands[holds ? 0 : 2]);
     });
   case Expr::Slice:
-    return Object{Slice()};
+    return Object{Slice{NORMC_TRY(evaluateAll(frame, operands))}};
+  case Expr::Ellipsis:
+    return Object{Symbol{"..."}};
+  case Expr::Starred:
+    return errorAt(expr.loc, "'*' unpacks only into a call or a tuple");
   default:
     break;
   }
@@ -185,14 +214,16 @@ Expected<Object> Interpreter::dispatch(Frame &frame, const Expr &expr) {
   std::vector<Object> values = NORMC_TRY(evaluateAll(frame, operands));
   emitter.moveTo(expr.loc);
   if (expr.kind == Expr::Unary)
-    return emitter.unary(expr.operators[0], values[0]);
+    return emitter.tensors
+               ? emitter.tensors->unary(expr.operators[0], values[0])
+               : emitter.unary(expr.operators[0], values[0]);
   if (expr.kind == Expr::Binary)
-    return emitter.binary(expr.operators[0], values[0], values[1]);
+    return binary(expr.operators[0], values[0], values[1]);
   if (expr.kind == Expr::Subscript)
     return subscript(values[0], values[1]);
   Object tuple{Tuple{std::move(values)}};
-  if (countItems(tuple) > maxTupleItems)
-    return emitter.fail("a tuple holds at most " + Twine(maxTupleItems) +
+  if (countItems(tuple) > Tuple::maxItems)
+    return emitter.fail("a tuple holds at most " + Twine(Tuple::maxItems) +
                         " items");
   return tuple;
 }
@@ -201,16 +232,45 @@ Expected<std::vector<Object>> Interpreter::evaluateAll(Frame &frame,
                                                        ArrayRef<Expr> exprs) {
   std::vector<Object> values;
   for (const Expr &expr : exprs) {
-    values.push_back(NORMC_TRY(evaluate(frame, expr)));
-    NORMC_CHECK(budget.hold(expr.loc, weigh(values.back())));
+    bool isStarred = expr.kind == Expr::Starred;
+    Object value =
+        NORMC_TRY(evaluate(frame, isStarred ? expr.operands[0] : expr));
+    NORMC_CHECK(budget.hold(expr.loc, weigh(value)));
+    if (!isStarred)
+      values.push_back(std::move(value));
+    else if (const auto *tuple = value.as<Tuple>())
+      append_range(values, tuple->items);
+    else
+      return errorAt(expr.loc,
+                     "'*' unpacks a tuple or a list, not " + value.describe());
   }
   return values;
+}
+
+Expected<Object> Interpreter::binary(Operator op, const Object &lhs,
+                                     const Object &rhs) {
+  return emitter.tensors ? emitter.tensors->binary(op, lhs, rhs)
+                         : emitter.binary(op, lhs, rhs);
+}
+
+Object Interpreter::decide(const Object &value) {
+  return emitter.tensors ? emitter.tensors->decide(value) : value;
 }
 
 Expected<Object> Interpreter::evaluateDefault(const FunctionRef &callee,
                                               const Expr &value) {
   Frame outside{callee.module, callee.function->loc.offset};
   return evaluate(outside, value);
+}
+
+/// The prelude's own builtins do not check their arguments.
+static llvm::Error refusePrivate(Emitter &emitter, const Expr &expr,
+                                 StringRef name) {
+  if (emitter.tensors && name.starts_with('_') && !isInTorchPrelude(expr.loc))
+    return emitter.fail(
+        "'" + name +
+        "' is private to PyTorch, and not supported in a tensor function");
+  return llvm::Error::success();
 }
 
 Expected<Object> Interpreter::evaluateName(Frame &frame, const Expr &expr) {
@@ -231,8 +291,12 @@ Expected<Object> Interpreter::evaluateName(Frame &frame, const Expr &expr) {
   if (expr.kind == Expr::Attribute) {
     Object owner = NORMC_TRY(evaluate(frame, expr.operands[0]));
     emitter.moveTo(expr.loc);
+    NORMC_CHECK(refusePrivate(emitter, expr, expr.name));
     return getAttribute(emitter, owner, expr.name);
   }
+  if (emitter.tensors)
+    if (auto function = NORMC_TRY(emitter.tensors->findSymbol(name)))
+      return *function;
   if (const Builtin *builtin = findPythonBuiltin(name))
     return Object{BoundBuiltin{builtin}};
 
@@ -242,7 +306,10 @@ Expected<Object> Interpreter::evaluateName(Frame &frame, const Expr &expr) {
   std::string hint = suggest(name, known);
   if (name == "nl")
     hint = "; add `import normc.language as nl`";
-  else if (findLanguageBuiltin(emitter, name))
+  else if (name == "torch" || name == "F")
+    hint = name == "F" ? "; add `import torch.nn.functional as F`"
+                       : "; add `import torch`";
+  else if (findLanguageBuiltin(emitter, name) && !emitter.tensors)
     hint = "; did you mean 'nl." + name + "'?";
   return errorAt(expr.loc, "'" + name + "' is not defined" + hint);
 }
@@ -253,8 +320,11 @@ Expected<Object> Interpreter::evaluateBinding(Frame &frame, const Expr &use,
   emitter.moveTo(use.loc);
   if (const auto *constant = std::get_if<Constant>(&meaning))
     return Object{*constant};
-  if (const auto *symbol = std::get_if<Symbol>(&meaning))
+  if (const auto *symbol = std::get_if<Symbol>(&meaning)) {
+    NORMC_CHECK(refusePrivate(emitter, use,
+                              StringRef(symbol->path).rsplit('.').second));
     return resolveSymbol(emitter, symbol->path);
+  }
   if (const auto *local = std::get_if<const Function *>(&meaning))
     return Object{FunctionRef{frame.module, *local}};
   if (const auto *helper = std::get_if<FunctionRef>(&meaning))
@@ -283,7 +353,8 @@ Expected<Object> Interpreter::evaluateLogic(Frame &frame, const Expr &expr) {
   Operator op = expr.operators[0];
   Object lhs = NORMC_TRY(evaluate(frame, expr.operands[0]));
   NORMC_CHECK(budget.hold(expr.loc, weigh(lhs)));
-  const auto *known = lhs.as<Constant>();
+  Object truth = decide(lhs);
+  const auto *known = truth.as<Constant>();
   if (known && isTruthy(*known) == (op == Operator::Or))
     return lhs;
   Object rhs = NORMC_TRY(evaluate(frame, expr.operands[1]));
@@ -314,12 +385,13 @@ Expected<Object> Interpreter::evaluateComparison(Frame &frame,
 Expected<Object> Interpreter::compare(Operator op, const Object &lhs,
                                       const Object &rhs) {
   for (const Object *side : {&lhs, &rhs})
-    if (side->as<Symbol>())
+    if (side->as<Symbol>() &&
+        !(emitter.tensors && (lhs.isNone() || rhs.isNone())))
       return emitter.fail("the value of " + side->describe() +
                           " is not known: normc opens no file that the source "
                           "imports");
   if (op < Operator::Is)
-    return emitter.binary(op, lhs, rhs);
+    return binary(op, lhs, rhs);
   const auto *left = lhs.as<Constant>();
   if (op == Operator::Is || op == Operator::IsNot) {
     const auto *right = rhs.as<Constant>();
@@ -334,17 +406,21 @@ Expected<Object> Interpreter::compare(Operator op, const Object &lhs,
                            weigh(rhs) + countItems(rhs) * weigh(lhs)));
   bool found = false;
   for (const Object &item : tuple ? ArrayRef(tuple->items) : rhs) {
-    if (!tuple || !left || !item.as<Constant>())
+    auto isKnown = [](const Object &value) {
+      return value.as<Constant>() || value.as<Size>() || value.as<Real>();
+    };
+    if (!tuple || !isKnown(lhs) || !isKnown(item))
       return emitter.fail(
           "'in' needs a compile-time value and a tuple of them");
-    found |=
-        *NORMC_TRY(emitter.binary(Operator::Equal, lhs, item)).constant<bool>();
+    found |= isTrue(NORMC_TRY(binary(Operator::Equal, lhs, item)));
   }
   return constantObject(found == (op == Operator::In));
 }
 
 Expected<Object> Interpreter::subscript(const Object &owner,
                                         const Object &index) {
+  if (emitter.tensors)
+    return emitter.tensors->subscript(owner, index);
   const auto *tuple = owner.as<Tuple>();
   ArrayRef<Object> axes =
       index.as<Tuple>() ? ArrayRef(index.as<Tuple>()->items) : index;
@@ -373,11 +449,13 @@ Expected<Object> Interpreter::subscript(const Object &owner,
 
 Expected<Object> Interpreter::evaluateCall(Frame &frame, const Expr &expr) {
   Object callee = NORMC_TRY(evaluate(frame, expr.operands[0]));
-  if (!callee.as<BoundBuiltin>() && !callee.as<FunctionRef>())
+  const auto *method = callee.as<BoundFunction>();
+  if (!callee.as<BoundBuiltin>() && !callee.as<FunctionRef>() && !method)
     return errorAt(
         expr.loc, "calling " + callee.describe() +
-                      " is not supported"
-                      "; a kernel can call normc.language's functions and "
+                      " is not supported; a kernel can call " +
+                      (emitter.tensors ? "PyTorch" : "normc.language") +
+                      "'s functions and "
                       "other decorated ones" +
                       (callee.as<Symbol>()
                            ? ", but normc opens no file that the source imports"
@@ -386,7 +464,11 @@ Expected<Object> Interpreter::evaluateCall(Frame &frame, const Expr &expr) {
       NORMC_TRY(evaluateAll(frame, ArrayRef(expr.operands).drop_front()));
   if (const auto *builtin = callee.as<BoundBuiltin>())
     return callBuiltin(*builtin, expr, std::move(given));
-  return callHelper(*callee.as<FunctionRef>(), expr, std::move(given));
+  if (!method)
+    return callHelper(*callee.as<FunctionRef>(), expr, std::move(given));
+  given.insert(given.begin(), method->receiver.begin(), method->receiver.end());
+  emitter.moveTo(expr.loc);
+  return callHelper(method->function, expr, std::move(given));
 }
 
 Expected<Object> Interpreter::callBuiltin(const BoundBuiltin &callee,
@@ -401,8 +483,15 @@ Expected<Object> Interpreter::callBuiltin(const BoundBuiltin &callee,
   SmallVector<StringRef> specs;
   builtin.parameters.split(specs, ' ', /*MaxSplit=*/-1, /*KeepEmpty=*/false);
   SmallVector<StringRef> names =
-      map_to_vector(specs, [](StringRef spec) { return spec.rtrim('?'); });
+      map_to_vector(specs, [](StringRef spec) { return spec.trim("*?"); });
   given.insert(given.begin(), callee.receiver.begin(), callee.receiver.end());
+  if (size_t positional = given.size() - call.keywords.size();
+      !specs.empty() && specs.back().starts_with("*") &&
+      positional + 1 >= specs.size() && call.keywords.empty()) {
+    Tuple rest{ArrayRef(given).drop_front(specs.size() - 1).vec()};
+    given.resize(specs.size() - 1);
+    given.push_back({std::move(rest)});
+  }
   auto matched =
       NORMC_TRY(matchArguments(call, builtin.name, names, std::move(given)));
   std::vector<Object> arguments;
@@ -419,6 +508,14 @@ Expected<Object> Interpreter::callHelper(const FunctionRef &callee,
                                          const Expr &call,
                                          std::vector<Object> given) {
   const Function &function = *callee.function;
+  if (bool isOfTensors = function.form == FunctionForm::Tensors;
+      isOfTensors != (emitter.tensors != nullptr))
+    return errorAt(
+        call.loc,
+        "'" + function.name +
+            (isOfTensors ? "' is a tensor function, which only another can call"
+                         : "' must be marked @normc.fuse for a tensor function "
+                           "to call it"));
   if (is_contained(callStack, &function))
     return errorAt(call.loc, "'" + function.name +
                                  "' calls itself, which is not supported");
@@ -444,6 +541,8 @@ Expected<Object> Interpreter::callHelper(const FunctionRef &callee,
       NORMC_CHECK(budget.hold(call.loc, weigh(arguments.back())));
   }
   Expected<Object> result = run(callee, std::move(arguments));
+  if (!result && isInTorchPrelude(function.loc))
+    return result.takeError();
   if (!result)
     return withNote(result.takeError(),
                     describeAt(call.loc, "note", "called from here"));

@@ -73,7 +73,7 @@ private:
   llvm::Error executeFor(Frame &frame, const Stmt &statement);
   llvm::Error executeWhile(Frame &frame, const Stmt &statement);
   llvm::Error repeat(Frame &frame, const Stmt &statement, LoopOpener open);
-  llvm::Expected<std::vector<Object>> listRange(const Range &range);
+  llvm::Error executeWith(Frame &frame, const Stmt &statement);
   llvm::Error unroll(Frame &frame, const Stmt &statement,
                      llvm::ArrayRef<Object> items);
 
@@ -103,6 +103,10 @@ private:
                                  const Object &rhs);
   llvm::Expected<Object> combineTruths(Operator op, const Object &lhs,
                                        const Object &rhs);
+  llvm::Expected<Object> binary(Operator op, const Object &lhs,
+                                const Object &rhs);
+  /// As a condition. In a tensor function that is a constant if it can be.
+  Object decide(const Object &value);
   llvm::Expected<Object> subscript(const Object &owner, const Object &index);
 
   Emitter &emitter;

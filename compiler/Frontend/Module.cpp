@@ -24,7 +24,7 @@ Expr Module::quote(const Capture &capture, const std::string &label,
 }
 
 Expected<FunctionRef> Module::define(std::string file, int firstLine,
-                                     StringRef text, bool isRowwise,
+                                     StringRef text, FunctionForm form,
                                      ArrayRef<Capture> captures,
                                      ArrayRef<std::string> unspecialised,
                                      ArrayRef<Capture> defaults) {
@@ -39,7 +39,7 @@ Expected<FunctionRef> Module::define(std::string file, int firstLine,
     return module->quote(*found, parameter + "=", loc);
   };
   Function &function = module->functions.emplace_back(
-      NORMC_TRY(FunctionParser(tokens).parseExcerpt(isRowwise, findDefault)));
+      NORMC_TRY(FunctionParser(tokens).parseExcerpt(form, findDefault)));
   for (const Capture &capture : captures)
     module->bindings[capture.name].push_back(
         {0, capture.meaning

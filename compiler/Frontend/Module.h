@@ -54,8 +54,8 @@ public:
   /// Reads one `def` cut from a file at `firstLine`, whose outside names the
   /// caller has resolved. `defaults` are named after their parameters.
   static llvm::Expected<FunctionRef>
-  define(std::string file, int firstLine, llvm::StringRef text, bool isRowwise,
-         llvm::ArrayRef<Capture> captures,
+  define(std::string file, int firstLine, llvm::StringRef text,
+         FunctionForm form, llvm::ArrayRef<Capture> captures,
          llvm::ArrayRef<std::string> unspecialised = {},
          llvm::ArrayRef<Capture> defaults = {});
 

@@ -226,7 +226,7 @@ private:
     if (const auto *kernel = names.find<const Function *>(dotted))
       return *kernel;
     if (value.kind == Expr::Name || value.name == "jit" ||
-        value.name == "rowwise")
+        value.name == "rowwise" || value.name == "fuse")
       if (std::string path = names.resolve(dotted); !path.empty())
         return Symbol{path};
     return value;

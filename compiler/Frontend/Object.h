@@ -4,6 +4,7 @@
 #define NORMC_COMPILER_FRONTEND_OBJECT_H
 
 #include "compiler/Frontend/Module.h"
+#include "compiler/Norm/Sizes.h"
 
 #include "mlir/IR/Value.h"
 
@@ -35,9 +36,40 @@ struct PerGroup {
   int64_t size;
 };
 
+/// One dimension of a tensor function's tensor. An extent of 1 has no axis.
+struct Dim {
+  llvm::SmallVector<int32_t, 4> axes;
+  Size extent;
+};
+
+/// A tensor of a tensor function.
+struct Array {
+  DType dtype;
+  /// Its place in `Tensors::storages`, which has its value.
+  int32_t storage;
+  std::vector<Dim> dims;
+  /// Its axes as PyTorch would lay them out, from the outermost in. Those that
+  /// it is expanded along are missing.
+  std::vector<int32_t> order;
+  /// It is a view that was taken under `torch.no_grad()`.
+  bool isDetached = false;
+};
+
+/// A Python float that a tensor function knows only at run time.
+struct Real {
+  /// A float64.
+  mlir::Value value;
+  /// In the call at hand.
+  double example = 0;
+  /// All that it is computed from.
+  std::vector<Size> sources;
+};
+
 struct Object;
 
 struct Tuple {
+  static constexpr int64_t maxItems = 4096;
+
   std::vector<Object> items;
 };
 
@@ -58,7 +90,10 @@ struct Range {
 };
 
 /// `:`, in an index.
-struct Slice {};
+struct Slice {
+  /// Empty, or the start, the stop and the step.
+  std::vector<Object> bounds;
+};
 
 /// What a variable holds if using it is an error.
 struct Unbound {
@@ -73,10 +108,16 @@ struct BoundBuiltin {
   std::vector<Object> receiver;
 };
 
+/// The same for a function of the torch prelude.
+struct BoundFunction {
+  FunctionRef function;
+  std::vector<Object> receiver;
+};
+
 struct Object {
   std::variant<Constant, Tensor, Pointer, PointerDType, Tuple, Symbol,
                BoundBuiltin, FunctionRef, BlockPointer, Range, Slice, Unbound,
-               PerGroup>
+               PerGroup, Array, Size, Real, BoundFunction>
       content;
   /// Of a literal that promotes as a run-time scalar would. In Triton that is
   /// one which has been assigned to a variable.

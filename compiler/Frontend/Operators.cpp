@@ -193,7 +193,7 @@ Expected<Object> Emitter::power(const Object &base, const Object &exponent) {
   if (!real || std::abs(*real) > maxExponent ||
       (std::abs(*real) != 0.5 && *real != std::trunc(*real)))
     return fail("the exponent must be 0.5, -0.5 or a constant integer from -64 "
-                "to 64; for any other, use nl.exp(p * nl.log(x))");
+                "to 64; for any other, use nl.pow");
   Tensor value = NORMC_TRY(toTensor(base));
   DType dtype = value.dtype;
   if (!isFloat(dtype) && (exponent.constant<double>() || *real < 0))

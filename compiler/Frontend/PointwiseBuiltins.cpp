@@ -2,6 +2,7 @@
 
 #include "compiler/Frontend/Builtins.h"
 #include "compiler/Frontend/Folding.h"
+#include "dialects/Norm/Norm.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -90,6 +91,22 @@ Expected<Object> fusedMultiplyAdd(Emitter &e, Args args) {
       e.computeIn(dtype, {x, y, z}, [&](ArrayRef<Value> wide) -> Value {
         return math::FmaOp::create(e.builder, wide[0], wide[1], wide[2]);
       })};
+}
+
+Expected<Object> power(Emitter &e, Args args) {
+  auto [x, y] = NORMC_TRY(e.unify(args[0], args[1]));
+  return Object{e.computeIn(isFloat(x.dtype) ? x.dtype : e.defaultFloat, {x, y},
+                            [&](ArrayRef<Value> wide) -> Value {
+                              return math::PowFOp::create(e.builder, wide[0],
+                                                          wide[1]);
+                            })};
+}
+
+Expected<Object> detach(Emitter &e, Args args) {
+  Tensor value = NORMC_TRY(e.toTensor(args[0]));
+  if (e.inRowFunction)
+    value.value = norm::DetachOp::create(e.builder, value.value);
+  return Object{value};
 }
 
 Expected<Object> divide(Emitter &e, Args args) {
@@ -201,6 +218,14 @@ constexpr Builtin builtins[] = {
     {"rsqrt", "x", floatMath<math::RsqrtOp>},
     {"exp", "x", floatMath<math::ExpOp>},
     {"log", "x", floatMath<math::LogOp>},
+    {"exp2", "x", floatMath<math::Exp2Op>},
+    {"expm1", "x", floatMath<math::ExpM1Op>},
+    {"log2", "x", floatMath<math::Log2Op>},
+    {"log1p", "x", floatMath<math::Log1pOp>},
+    {"sin", "x", floatMath<math::SinOp>},
+    {"cos", "x", floatMath<math::CosOp>},
+    {"pow", "x y", onTensors<power>},
+    {"detach", "x", detach},
     {"tanh", "x", floatMath<math::TanhOp>},
     {"erf", "x", floatMath<math::ErfOp>},
     {"floor", "x", floatMath<math::FloorOp>},

@@ -13,6 +13,51 @@ def zeros_like(input):
     return nl.zeros(input.shape, input.dtype)
 
 @normc.jit
+def square(x):
+    return x * x
+
+@normc.jit
+def reciprocal(x):
+    return x ** -1
+
+@normc.jit
+def sign(x):
+    return (x > 0).to(x.dtype) - (x < 0).to(x.dtype)
+
+@normc.jit
+def lerp(start, end, weight):
+    return start + (end - start) * weight
+
+@normc.jit
+def relu(x):
+    return nl.where(x <= 0, 0, x)
+
+@normc.jit
+def leaky_relu(x, negative_slope=0.01):
+    return nl.where(x > 0, x, x * negative_slope)
+
+@normc.jit
+def silu(x):
+    return x * nl.sigmoid(x)
+
+@normc.jit
+def gelu(x, approximate: nl.constexpr = "none"):
+    if approximate == "tanh":
+        return x * nl.sigmoid(x * (1.5957691216057308 + 0.07135481627260025 * x * x))
+    nl.static_assert(approximate == "none", "approximate must be 'none' or 'tanh'")
+    return x * (0.5 + 0.5 * nl.erf(x * 0.7071067811865476))
+
+@normc.jit
+def softplus(x, beta=1.0, threshold=20.0):
+    is_linear = x * beta > threshold
+    curved = nl.log1p(nl.exp(nl.where(is_linear, 0, x * beta))) * beta ** -1
+    return nl.where(is_linear, x, curved)
+
+@normc.jit
+def mish(x):
+    return x * nl.tanh(softplus(x, 1.0, 40.0))
+
+@normc.jit
 def _halves(number):
     wide = nl.cast(number, nl.uint64)
     return wide.to(nl.uint32), (wide >> 32).to(nl.uint32)

@@ -1,4 +1,4 @@
-// exp, log, tanh and erf: an exact range reduction, then a Taylor series.
+// The elementary functions: an exact range reduction, then a Taylor series.
 
 #include "compiler/Lowering/Lanes.h"
 #include "compiler/Lowering/Numerics.h"
@@ -29,10 +29,119 @@ public:
     x = where(CmpFPredicate::OGT, x, limit, number(limit), x);
     x = where(CmpFPredicate::OLT, x, -limit, number(-limit), x);
     auto [exponent, excess] = splitExp(x);
-    // Two factors, because 2^exponent itself may not be a normal number.
-    Value half = arith::ShRSIOp::create(b, exponent, whole(1));
-    Value rest = arith::SubIOp::create(b, exponent, half);
-    return mul(mul(add(excess, number(1)), twoTo(half)), twoTo(rest));
+    return scale(excess, exponent);
+  }
+
+  /// Exact where x is an integer.
+  Value exp2(Value x) {
+    auto limit = static_cast<double>(bias + fractionBits + 2);
+    x = where(CmpFPredicate::OGT, x, limit, number(limit), x);
+    x = where(CmpFPredicate::OLT, x, -limit, number(-limit), x);
+    Value shifter = number(std::ldexp(1.5, fractionBits));
+    Value shifted = add(x, shifter);
+    auto [exponent, excess] =
+        splitExp(mul(sub(x, sub(shifted, shifter)), number(std::numbers::ln2)));
+    Value nearest = arith::SubIOp::create(b, toBits(shifted), toBits(shifter));
+    return scale(excess, arith::AddIOp::create(b, exponent, nearest));
+  }
+
+  Value expm1(Value x) {
+    Value size = LLVM::FAbsOp::create(b, x);
+    auto [exponent, excess] =
+        splitExp(where(CmpFPredicate::OLT, size, 1, x, number(0)));
+    Value power = twoTo(exponent);
+    Value small = add(mul(power, excess), sub(power, number(1)));
+    return where(CmpFPredicate::OLT, size, 1, small, sub(exp(x), number(1)));
+  }
+
+  /// The logarithm of 1 + x as rounded, corrected for that rounding.
+  Value log1p(Value x) {
+    Value sum = add(x, number(1));
+    Value result = mul(log(sum), div(x, sub(sum, number(1))));
+    result = where(CmpFPredicate::OEQ, sum, 1, x, result);
+    return where(CmpFPredicate::OEQ, x, HUGE_VAL, x, result);
+  }
+
+  /// With C's special cases. The error grows with |y log x|.
+  /// A large logarithm and its product lose digits to their roundings, which
+  /// are found again and put back.
+  Value powOfSize(Value size, Value y) {
+    Value bits = log(size, /*inBits=*/true), power = mul(y, bits);
+    Value half = exp2(mul(bits, number(-0.5)));
+    Value rest = where(CmpFPredicate::OGT, LLVM::FAbsOp::create(b, bits), 4,
+                       sub(mul(mul(size, half), half), number(1)), number(0));
+    Value lost = LLVM::FMAOp::create(b, y, bits, mul(power, number(-1)));
+    Value error = add(mul(y, rest), mul(lost, number(std::numbers::ln2)));
+    error = where(CmpFPredicate::OLT, LLVM::FAbsOp::create(b, error), 0.01,
+                  error, number(0));
+    return mul(exp2(power), add(number(1), error));
+  }
+
+  Value pow(Value x, Value y) {
+    Value size = LLVM::FAbsOp::create(b, x);
+    Value result =
+        where(CmpFPredicate::OEQ, size, 1, number(1), powOfSize(size, y));
+    auto fraction = [&](Value v) {
+      return sub(v, LLVM::FFloorOp::create(b, v));
+    };
+    Value real =
+        where(CmpFPredicate::OEQ, size, HUGE_VAL, result, number(std::nan("")));
+    Value ofNegative = where(CmpFPredicate::OGT, fraction(y), 0, real, result);
+    result = where(CmpFPredicate::OLT, x, 0, ofNegative, result);
+    result = where(CmpFPredicate::OEQ, fraction(mul(y, number(0.5))), 0.5,
+                   LLVM::CopySignOp::create(b, result, x), result);
+    result = where(CmpFPredicate::UNO, y, 0,
+                   where(CmpFPredicate::OEQ, x, 1, x, y), result);
+    return where(CmpFPredicate::OEQ, y, 0, number(1), result);
+  }
+
+  /// For float64 lanes: x / 2 pi, less the nearest integer. Each product of a
+  /// part of x and 24 bits of 1 / 2 pi is exact, so its whole turns can be
+  /// dropped. The bits suffice for any float32, and for a float64 as large.
+  /// For a float64, the second result has what the sums have rounded off.
+  std::pair<Value, Value> countTurns(Value x, bool isFloat32) {
+    static constexpr std::array bits{0x28be60, 0xdb9391, 0x054a7f, 0x09d5f4,
+                                     0x7d4d37, 0x7036d8, 0xa5664f, 0x10e410};
+    constexpr int64_t highBits = -(int64_t{1} << 27);
+    Value high = fromBits(arith::AndIOp::create(b, toBits(x), whole(highBits)));
+    SmallVector<Value, 2> parts{high};
+    if (!isFloat32)
+      parts.push_back(sub(x, high));
+    auto wrap = [&](Value v) {
+      return sub(v, LLVM::RoundEvenOp::create(b, v));
+    };
+    Value turns = number(0), lost = turns;
+    for (int place = 0; int piece : bits) {
+      Value factor = number(std::ldexp(piece, place -= 24));
+      for (Value part : parts) {
+        Value term = wrap(mul(part, factor)), sum = add(turns, term);
+        if (Value taken = sub(sum, turns); !isFloat32)
+          lost = add(lost, add(sub(turns, sub(sum, taken)), sub(term, taken)));
+        turns = wrap(sum);
+      }
+    }
+    return {where(CmpFPredicate::OLT, LLVM::FAbsOp::create(b, x), 0x1p128,
+                  turns, number(std::nan(""))),
+            lost};
+  }
+
+  /// For float64 lanes: the angle in [-pi/2, pi/2] whose sine is wanted.
+  Value foldAngle(std::pair<Value, Value> parts, bool isCosine) {
+    auto [turns, lost] = parts;
+    Value size = LLVM::FAbsOp::create(b, turns),
+          sign = LLVM::CopySignOp::create(b, number(1), turns);
+    Value left = sub(sub(number(isCosine ? 0.25 : 0.5), size), mul(sign, lost));
+    turns = isCosine ? left
+                     : where(CmpFPredicate::OGT, size, 0.25, mul(sign, left),
+                             add(turns, lost));
+    return mul(turns, number(2 * std::numbers::pi));
+  }
+
+  Value sineOfSmall(Value x) {
+    Value negated = sub(number(0), mul(x, x)), series = number(0);
+    for (int power = isDouble ? 21 : 13; power > 1; power -= 2)
+      series = mul(add(series, number(1 / std::tgamma(power + 1))), negated);
+    return add(x, mul(x, series));
   }
 
   /// tanh |x| = t / (t + 2), where t = e^(2|x|) - 1 is found without
@@ -42,13 +151,13 @@ public:
     Value size = LLVM::FAbsOp::create(b, x);
     size = where(CmpFPredicate::OGT, size, saturated, number(saturated), size);
     auto [exponent, excess] = splitExp(add(size, size));
-    Value scale = twoTo(exponent);
-    Value t = add(mul(scale, excess), sub(scale, number(1)));
+    Value power = twoTo(exponent);
+    Value t = add(mul(power, excess), sub(power, number(1)));
     return LLVM::CopySignOp::create(b, div(t, add(t, number(2))), x);
   }
 
   /// With x = m 2^e and m near 1, log m = 2 atanh((m - 1) / (m + 1)).
-  Value log(Value x) {
+  Value log(Value x, bool inBits = false) {
     double least = std::ldexp(1.0, static_cast<int>(1 - bias));
     Value bits =
         toBits(where(CmpFPredicate::OLT, x, least,
@@ -67,8 +176,14 @@ public:
     Value series = number(0);
     for (int power = isDouble ? 21 : 9; power > 1; power -= 2)
       series = mul(add(series, number(2.0 / power)), square);
-    Value small = add(mul(s, series), mul(e, number(ln2Low())));
-    Value result = add(mul(e, number(ln2High())), add(add(s, s), small));
+    Value result;
+    if (inBits) {
+      result = add(
+          e, mul(add(add(s, s), mul(s, series)), number(std::numbers::log2e)));
+    } else {
+      Value small = add(mul(s, series), mul(e, number(ln2Low())));
+      result = add(mul(e, number(ln2High())), add(add(s, s), small));
+    }
 
     result = where(CmpFPredicate::OEQ, x, HUGE_VAL, x, result);
     result = where(CmpFPredicate::OEQ, x, 0, number(-HUGE_VAL), result);
@@ -111,6 +226,13 @@ public:
   }
 
 private:
+  /// Two factors, because 2^exponent itself may not be a normal number.
+  Value scale(Value excess, Value exponent) {
+    Value half = arith::ShRSIOp::create(b, exponent, whole(1));
+    Value rest = arith::SubIOp::create(b, exponent, half);
+    return mul(mul(add(excess, number(1)), twoTo(half)), twoTo(rest));
+  }
+
   /// e^x = 2^exponent (1 + excess).
   std::pair<Value, Value> splitExp(Value x) {
     // Adding this leaves the nearest integer in the low bits.
@@ -178,6 +300,26 @@ Value expandExp(Builder &b, Value x, bool fuses) {
   return Reals(b, x, fuses).exp(x);
 }
 Value expandLog(Builder &b, Value x) { return Reals(b, x).log(x); }
+Value expandExp2(Builder &b, Value x) { return Reals(b, x).exp2(x); }
+Value expandExpm1(Builder &b, Value x) { return Reals(b, x).expm1(x); }
+Value expandLog2(Builder &b, Value x) {
+  return Reals(b, x).log(x, /*inBits=*/true);
+}
+Value expandLog1p(Builder &b, Value x) { return Reals(b, x).log1p(x); }
+Value expandPow(Builder &b, Value x, Value y) { return Reals(b, x).pow(x, y); }
+
+Value expandSine(Builder &b, Value x, bool isCosine) {
+  Type wideType = laneType(b.getF64Type(), laneCount(x));
+  bool isFloat32 = x.getType() != wideType;
+  Value wide = isFloat32 ? arith::ExtFOp::create(b, wideType, x) : x;
+  Reals doubles(b, wide);
+  Value angle =
+      doubles.foldAngle(doubles.countTurns(wide, isFloat32), isCosine);
+  if (isFloat32)
+    angle = arith::TruncFOp::create(b, x.getType(), angle);
+  return Reals(b, x).sineOfSmall(angle);
+}
+
 Value expandTanh(Builder &b, Value x) { return Reals(b, x).tanh(x); }
 
 /// (tanh(x) / x - 1) / x^2 is a polynomial in x^2, from a Chebyshev fit.

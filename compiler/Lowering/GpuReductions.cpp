@@ -24,6 +24,55 @@ Value GpuTarget::combineLanes(Builder &b, tile::ReduceKind kind, Value value,
   return value;
 }
 
+/// All rows go to shared memory. Neighbouring threads combine each column
+/// there, as many elements each as a register has.
+Value GpuTarget::combineManyRows(Builder &b, const Position &position,
+                                 tile::ReduceKind kind, Value reg) const {
+  constexpr int64_t banks = 32;
+  const Entry &entry = *position.entry;
+  Type element = getElementTypeOrSelf(reg);
+  int64_t lanes = laneCount(reg), length = entry.threadsPerRow * lanes;
+  int64_t sharers = entry.rowsPerBlock / lanes;
+  int64_t pitch =
+      length + std::max(banks / sharers, std::min<int64_t>(lanes, 4));
+  auto arrayOf = [&](int64_t count, StringRef name) {
+    return getSharedArray(
+        b, element, count,
+        (name + Twine(count) + "x" + Twine(tile::elementBytes(element))).str(),
+        /*isNew=*/false);
+  };
+  Value terms = arrayOf(entry.rowsPerBlock * pitch, "terms"),
+        totals = arrayOf(length, "totals");
+  auto times = [&](Value value, int64_t factor) {
+    return arith::MulIOp::create(b, value, index(b, factor));
+  };
+  auto at = [&](Value row, Value column) {
+    return advance(b, terms, element,
+                   arith::AddIOp::create(b, times(row, pitch), column));
+  };
+  unsigned alignment = std::min<int64_t>(lanes, 4) * 4;
+  Value first = times(position.thread, lanes);
+  LLVM::StoreOp::create(b, reg, at(position.row, first), alignment);
+  emitBlockBarrier(b, Ordered::SharedMemory);
+
+  Value own = arith::ExtUIOp::create(b, b.getI64Type(), emitThreadId(b));
+  Value column = arith::DivUIOp::create(b, own, index(b, sharers));
+  Value start = at(arith::RemUIOp::create(b, own, index(b, sharers)), column),
+        total;
+  for (int64_t i = 0; i < lanes; ++i) {
+    Value term = LLVM::LoadOp::create(
+        b, element, advance(b, start, element, index(b, i * sharers * pitch)));
+    total = total ? tile::combine(b, b.getLoc(), kind, total, term) : term;
+  }
+  total = combineLanes(b, kind, total, 1, sharers / 2);
+  emitIf(b, isEqual(b, own, times(column, sharers)), [&] {
+    LLVM::StoreOp::create(b, total, advance(b, totals, element, column));
+  });
+  emitBlockBarrier(b, Ordered::SharedMemory);
+  return LLVM::LoadOp::create(b, reg.getType(),
+                              advance(b, totals, element, first), alignment);
+}
+
 /// Rows that share a warp are combined by shuffles, and the rest through one
 /// array of 16 bytes a thread, which all such reductions take in turn.
 Value GpuTarget::combineRows(Builder &b, const Position &position,
@@ -31,7 +80,14 @@ Value GpuTarget::combineRows(Builder &b, const Position &position,
   constexpr int64_t pieceBytes = 16;
   int64_t threads = position.entry->threadsPerRow, warp = getInfo().lanes;
   int64_t blockThreads = threads * position.entry->rowsPerBlock;
-  int64_t step = std::max(threads, warp);
+  int64_t step = std::max(threads, warp), rows = position.entry->rowsPerBlock;
+  constexpr int64_t maxTermBytes = 16 << 10;
+  if (int64_t lanes = laneCount(reg);
+      position.entry->isSplit && lanes > 1 &&
+      llvm::isPowerOf2_64(blockThreads) && blockThreads > warp &&
+      rows >= lanes && rows <= lanes * warp &&
+      blockThreads * lanes * tile::elementBytes(reg.getType()) <= maxTermBytes)
+    return combineManyRows(b, position, kind, reg);
   reg = combineLanes(b, kind, reg, threads, warp / 2);
   if (blockThreads == step)
     return reg;

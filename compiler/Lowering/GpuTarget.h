@@ -78,6 +78,8 @@ private:
   /// Combines the lanes of a warp that differ by `least` up to `most`.
   mlir::Value combineLanes(Builder &b, tile::ReduceKind kind, mlir::Value value,
                            int64_t least, int64_t most) const;
+  mlir::Value combineManyRows(Builder &b, const Position &position,
+                              tile::ReduceKind kind, mlir::Value reg) const;
   /// Leaves the warp's value in shared memory, and returns where the row's are.
   mlir::Value publish(Builder &b, const Position &position,
                       mlir::Value value) const;

@@ -101,7 +101,9 @@ ThreadCode::Registers ThreadCode::load(const Access &access, tile::LoadOp op) {
         isShifted ? shape.lanes : std::min(vector, shape.lanesOf(reg));
     Type type = laneType(memoryElement(op.getType()), lanes);
     Registers parts;
-    for (int64_t first = 0; first < shape.lanesOf(reg); first += lanes) {
+    auto copies = static_cast<int64_t>(op.getUniform());
+    for (int64_t first = 0; first < shape.lanesOf(reg);
+         first += lanes * copies) {
       Piece piece = locate(access, reg, first, lanes);
       auto other = [&]() -> Value {
         if (!fill)
@@ -124,7 +126,8 @@ ThreadCode::Registers ThreadCode::load(const Access &access, tile::LoadOp op) {
         return LLVM::MaskedLoadOp::create(b, type, piece.address, piece.mask,
                                           other(), piece.alignment);
       };
-      parts.push_back(branchOnMask(b, piece.mask, whole, partial));
+      Value part = branchOnMask(b, piece.mask, whole, partial);
+      parts.push_back(copies > 1 ? broadcast(b, part, copies) : part);
     }
     results.push_back(fromMemory(b, concatenate(b, parts), op.getType()));
   }

@@ -25,6 +25,12 @@ mlir::Value expandErf(Builder &b, mlir::Value x);
 /// `fuses` lets the series use fused multiply-adds.
 mlir::Value expandExp(Builder &b, mlir::Value x, bool fuses);
 mlir::Value expandLog(Builder &b, mlir::Value x);
+mlir::Value expandExp2(Builder &b, mlir::Value x);
+mlir::Value expandExpm1(Builder &b, mlir::Value x);
+mlir::Value expandLog2(Builder &b, mlir::Value x);
+mlir::Value expandLog1p(Builder &b, mlir::Value x);
+mlir::Value expandPow(Builder &b, mlir::Value x, mlir::Value y);
+mlir::Value expandSine(Builder &b, mlir::Value x, bool isCosine);
 mlir::Value expandTanh(Builder &b, mlir::Value x);
 
 /// In float32, for |x| below smallTanhLimit.

@@ -100,12 +100,16 @@ Value ThreadCode::lowerPointwise(Operation &op, ValueRange operands) {
   return result;
 }
 
+static bool allows(Operation &op, arith::FastMathFlags flag) {
+  return bitEnumContainsAny(
+      cast<arith::ArithFastMathInterface>(op).getFastMathFlagsAttr().getValue(),
+      flag);
+}
+
 ThreadCode::Registers ThreadCode::fuseProduct(Operation &op) {
-  auto flags = dyn_cast<arith::ArithFastMathInterface>(op);
   if (!isa<arith::AddFOp, arith::SubFOp>(op) ||
       !tile::isTile(op.getResult(0)) ||
-      !bitEnumContainsAny(flags.getFastMathFlagsAttr().getValue(),
-                          arith::FastMathFlags::contract))
+      !allows(op, arith::FastMathFlags::contract))
     return {};
   unsigned side = op.getOperand(1).getDefiningOp<arith::MulFOp>() ? 1 : 0;
   auto product = op.getOperand(side).getDefiningOp<arith::MulFOp>();
@@ -153,7 +157,9 @@ ThreadCode::Registers ThreadCode::fuseRounding(Operation &op) {
 /// A row's scalars are few, and exact quotients keep them the same whether or
 /// not the divisor is a constant.
 Value ThreadCode::divide(Operation &op, Value lhs, Value rhs) {
-  if (!getElementTypeOrSelf(lhs).isF32() || !tile::isTile(op.getResult(0)) ||
+  if (!getElementTypeOrSelf(lhs).isF32() ||
+      !(tile::isTile(op.getResult(0)) ||
+        allows(op, arith::FastMathFlags::afn)) ||
       !target.has(FastMath::Divide))
     return arith::DivFOp::create(b, lhs, rhs);
   return mapLanes(b, {lhs, rhs}, [&](ValueRange scalars) {
@@ -175,6 +181,8 @@ Value ThreadCode::lowerMath(Operation &op, ValueRange operands) {
     return LLVM::FAbsOp::create(b, x);
   if (isa<math::AbsIOp>(op))
     return LLVM::AbsOp::create(b, x.getType(), x, /*is_int_min_poison=*/false);
+  if (isa<math::FmaOp>(op) && allows(op, arith::FastMathFlags::contract))
+    return LLVM::FMulAddOp::create(b, x, operands[1], operands[2]);
   if (isa<math::FmaOp>(op))
     return LLVM::FMAOp::create(b, x, operands[1], operands[2]);
   if (isa<math::FloorOp>(op))
@@ -212,6 +220,18 @@ Value ThreadCode::lowerMath(Operation &op, ValueRange operands) {
   }
   if (isa<math::LogOp>(op))
     return expandLog(b, x);
+  if (isa<math::Exp2Op>(op))
+    return expandExp2(b, x);
+  if (isa<math::ExpM1Op>(op))
+    return expandExpm1(b, x);
+  if (isa<math::Log2Op>(op))
+    return expandLog2(b, x);
+  if (isa<math::Log1pOp>(op))
+    return expandLog1p(b, x);
+  if (isa<math::PowFOp>(op))
+    return expandPow(b, x, operands[1]);
+  if (isa<math::SinOp, math::CosOp>(op))
+    return expandSine(b, x, isa<math::CosOp>(op));
   if (!isa<math::TanhOp>(op))
     return {};
   if (!has(FastMath::FlushedReciprocal))

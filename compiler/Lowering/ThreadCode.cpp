@@ -3,6 +3,7 @@
 #include "compiler/Lowering/ThreadCode.h"
 
 #include "compiler/Lowering/Numerics.h"
+#include "dialects/Norm/Norm.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -54,6 +55,20 @@ static Operation *findLastEarlyLoad(Block &block, bool alsoInLoops) {
   return nullptr;
 }
 
+/// A step of a tensor function has put its loads first, also where no reduction
+/// follows.
+static Operation *findLastOfFirstLoads(Block &block) {
+  Operation *last = nullptr;
+  for (Operation &op : block) {
+    if (isa<tile::ReduceOp, tile::BlockReduceOp, tile::StoreOp>(op) ||
+        op.getNumRegions())
+      break;
+    if (isa<tile::LoadOp>(op) && tile::isTile(op.getResult(0)))
+      last = &op;
+  }
+  return last;
+}
+
 bool ThreadCode::isPersistentLoopOnGpu(Block &block) const {
   return block.getParentOp()->hasAttr(tile::gridStrideAttrName) &&
          target.getInfo().kind != TargetInfo::Host;
@@ -69,13 +84,19 @@ static bool worksByRegister(Operation &op) {
 FailureOr<ThreadCode::Registers> ThreadCode::lowerBlock(Block &block,
                                                         ValueRange arguments) {
   define(block.getArguments(), arguments);
+  bool isStep = target.getInfo().kind != TargetInfo::Host &&
+                block.getParent()->getParentOfType<func::FuncOp>()->hasAttr(
+                    norm::stepAttrName);
   Operation *lastEarlyLoad =
-      findLastEarlyLoad(block, position.entry->prefetchRounds > 0);
+      isStep && position.entry->isSplit
+          ? findLastOfFirstLoads(block)
+          : findLastEarlyLoad(block, position.entry->prefetchRounds > 0);
   for (Operation &op : block.without_terminator()) {
     auto read = dyn_cast<tile::LoadOp>(op);
     if ((read && read.getPipelined()) ||
         (worksByRegister(op) &&
-         (order.isOpen() || isPersistentLoopOnGpu(block))))
+         (order.isOpen() || isPersistentLoopOnGpu(block) ||
+          (isStep && !position.entry->isSplit))))
       order.open();
     else
       order.close();
@@ -170,6 +191,11 @@ FailureOr<ThreadCode::Registers> ThreadCode::lowerValue(Operation &op) {
   for (int64_t reg = 0; reg < shape.count; ++reg) {
     if (tile::isTile(op.getResult(0)))
       order.switchTo(reg);
+    if (LaneCache cache; op.hasAttr(tile::uniformAttrName)) {
+      results.push_back(
+          broadcast(b, laneOf(op.getResult(0), reg, 0, cache), shape.lanes));
+      continue;
+    }
     Registers operands;
     for (Value operand : op.getOperands())
       operands.push_back(

@@ -1,9 +1,11 @@
 #include "compiler/Norm/Adjoints.h"
 
 #include "compiler/Tile/Transforms/Rewriting.h"
+#include "dialects/Norm/Norm.h"
 #include "dialects/Tile/Tile.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -27,8 +29,12 @@ public:
                                     ArrayRef<Value> incoming) {
     for (unsigned index : wanted)
       varies.insert(forward.getArgument(index));
+    auto function = cast<func::FuncOp>(forward.getParentOp());
+    hasAxes = function->hasAttr(norm::extentsAttrName);
+    SmallVector<Operation *> ops(
+        llvm::make_pointer_range(forward.without_terminator()));
     for (Operation &op : forward.without_terminator())
-      if (isFloat(op.getResult(0)) &&
+      if (isFloat(op.getResult(0)) && !isa<norm::DetachOp>(op) &&
           llvm::any_of(op.getOperands(),
                        [&](Value v) { return varies.contains(v); }))
         varies.insert(op.getResult(0));
@@ -40,13 +46,27 @@ public:
     b.setLoc(forward.getTerminator()->getLoc());
     for (auto [result, gradient] :
          llvm::zip(forward.getTerminator()->getOperands(), incoming))
-      if (gradient)
+      if (gradient) {
+        domain = axesOf(gradient);
         pass(result, gradient);
-    for (Operation &op : llvm::reverse(forward.without_terminator())) {
-      b.setLoc(op.getLoc());
-      if (Value gradient = gradients.lookup(op.getResult(0));
-          gradient && failed(applyRule(op, gradient)))
-        return refuse(&op, "this operation has no derivative");
+      }
+    for (Operation *op : llvm::reverse(ops)) {
+      Value gradient = gradients.lookup(op->getResult(0));
+      if (!gradient)
+        continue;
+      b.setLoc(op->getLoc());
+      domain = axesOf(op->getResult(0));
+      auto own = dyn_cast<arith::ArithFastMathInterface>(op);
+      flags = hasAxes && own && own.getFastMathFlagsAttr()
+                  ? own.getFastMathFlagsAttr().getValue() &
+                        arith::FastMathFlags::reassoc
+                  : arith::FastMathFlags::none;
+      if (isa<norm::GatherOp>(op))
+        return refuse(
+            op, "the rows of a table that a tensor picks have no derivative; "
+                "detach the table, or index it outside the function");
+      if (failed(applyRule(*op, gradient)))
+        return refuse(op, "this operation has no derivative");
     }
 
     SmallVector<Value> results;
@@ -60,13 +80,18 @@ public:
   }
 
 private:
+  AxisSet axesOf(Value value) { return hasAxes ? axes.of(value) : AxisSet(); }
+
   /// What is computed for a value that does not vary is dead, and never copied.
+  /// A gradient is summed over the axes that its value was broadcast along.
   void pass(Value value, Value gradient) {
     if (!varies.contains(value))
       return;
     bool isDouble = getElementTypeOrSelf(value).isF64();
     gradient =
         convertFloat(b, gradient, isDouble ? b.getF64Type() : b.getF32Type());
+    if (AxisSet lacking = domain & ~axesOf(value); lacking.any())
+      gradient = sumOver(listOf(lacking), gradient);
     Value earlier = gradients.lookup(value);
     gradients[value] = earlier ? add(earlier, gradient) : gradient;
   }
@@ -131,6 +156,36 @@ private:
           pass(x, mul(mul(g, number(2 * std::numbers::inv_sqrtpi)), bell));
         })
         .Case([&](math::LogOp) { pass(x, div(g, x)); })
+        .Case([&](math::Exp2Op) {
+          pass(x, mul(g, mul(y, number(std::numbers::ln2))));
+        })
+        .Case(
+            [&](math::ExpM1Op) { pass(x, mul(g, math::ExpOp::create(b, x))); })
+        .Case([&](math::Log2Op) {
+          pass(x, div(g, mul(x, number(std::numbers::ln2))));
+        })
+        .Case([&](math::Log1pOp) { pass(x, div(g, add(x, number(1)))); })
+        .Case([&](math::SinOp) { pass(x, mul(g, math::CosOp::create(b, x))); })
+        .Case([&](math::CosOp) {
+          pass(x, negate(mul(g, math::SinOp::create(b, x))));
+        })
+        // As in PyTorch, a zero exponent or base gives the other no gradient.
+        .Case([&](math::PowFOp) {
+          Value zero = number(0);
+          Value lower = math::PowFOp::create(b, x, sub(other, number(1)));
+          Value first =
+              where(equal(other, zero), zero, mul(g, mul(other, lower)));
+          Value isFlat =
+              both(b, equal(x, zero), compare(CmpFPredicate::OGE, other, zero));
+          toBoth(first, where(isFlat, zero,
+                              mul(g, mul(y, math::LogOp::create(b, x)))));
+        })
+        .Case([&](norm::ReduceOp reduction) { pass(x, spread(reduction, g)); })
+        .Case([&](norm::SliceOp slice) {
+          pass(x, transpose<norm::PadOp>(slice, g));
+        })
+        .Case(
+            [&](norm::PadOp pad) { pass(x, transpose<norm::SliceOp>(pad, g)); })
         .Case([&](math::TanhOp) { pass(x, mul(g, sub(number(1), mul(y, y)))); })
         .Case([&](tile::SigmoidOp) {
           pass(x, mul(mul(g, y), sub(number(1), y)));
@@ -155,6 +210,36 @@ private:
     // Found again, because x may come back from a rounded copy.
     Value hits = markEqual(x, splat(reduce(reduction.getKind(), x)));
     return mul(hits, splat(div(g, reduce(tile::ReduceKind::Sum, hits))));
+  }
+
+  Value spread(norm::ReduceOp reduction, Value g) {
+    Value x = reduction.getValue();
+    domain |= setOf(reduction.getAxes());
+    switch (reduction.getKind()) {
+    case norm::Reduction::Sum:
+      return g;
+    case norm::Reduction::Mean:
+      return div(g, arith::SIToFPOp::create(
+                        b, g.getType(),
+                        norm::ExtentOp::create(b, reduction.getAxes())));
+    case norm::Reduction::Squares:
+      return mul(add(g, g), sub(x, reduction.getMean()));
+    default:
+      Value hits = markEqual(x, reduction);
+      return mul(hits, div(g, sumOver(reduction.getAxes(), hits)));
+    }
+  }
+
+  template <typename Transposed, typename Window>
+  Value transpose(Window op, Value g) {
+    domain = (domain & ~setOf(op.getTo())) | setOf(op.getFrom());
+    return Transposed::create(b, g, op.getStart(), op.getStep(), op.getTo(),
+                              op.getFrom());
+  }
+
+  Value sumOver(ArrayRef<Axis> list, Value x) {
+    return norm::ReduceOp::create(b, norm::Reduction::Sum, x, Value(), list,
+                                  IntegerAttr());
   }
 
   Value spread(tile::GroupReduceOp group, Value g) {
@@ -189,13 +274,20 @@ private:
     return arith::AddFOp::create(b, x, y, arith::FastMathFlags::contract);
   }
   Value sub(Value x, Value y) { return arith::SubFOp::create(b, x, y); }
-  Value mul(Value x, Value y) { return arith::MulFOp::create(b, x, y); }
+  Value mul(Value x, Value y) { return arith::MulFOp::create(b, x, y, flags); }
   Value div(Value x, Value y) { return arith::DivFOp::create(b, x, y); }
 
   Builder b;
   /// The values that depend on a wanted argument.
   DenseSet<Value> varies;
   DenseMap<Value, Value> gradients;
+  /// Whether it is a tensor function.
+  bool hasAxes = false;
+  norm::AxisAnalysis axes;
+  /// The axes that the gradients being passed are for.
+  AxisSet domain;
+  /// For the products of the rule at hand.
+  arith::FastMathFlags flags = arith::FastMathFlags::none;
 };
 
 } // namespace
@@ -204,6 +296,10 @@ FailureOr<SmallVector<Value>> emitAdjoints(OpBuilder &builder, Block &forward,
                                            ArrayRef<unsigned> wanted,
                                            ArrayRef<Value> incoming) {
   return Adjoints(builder).run(forward, wanted, incoming);
+}
+
+void removeDetaches(Operation *function) {
+  function->walk([](norm::DetachOp op) { replace(op, op.getValue()); });
 }
 
 Value convertFloat(OpBuilder &builder, Value value, Type element) {

@@ -1,4 +1,4 @@
-// Reverse mode over the ops of a row function, and the tidying of its result.
+// Reverse mode over the ops of a function, and the tidying of its result.
 
 #ifndef NORMC_COMPILER_NORM_ADJOINTS_H
 #define NORMC_COMPILER_NORM_ADJOINTS_H
@@ -15,6 +15,9 @@ mlir::FailureOr<llvm::SmallVector<mlir::Value>>
 emitAdjoints(mlir::OpBuilder &builder, mlir::Block &forward,
              llvm::ArrayRef<unsigned> wanted,
              llvm::ArrayRef<mlir::Value> incoming);
+
+/// For a function that will be differentiated no more.
+void removeDetaches(mlir::Operation *function);
 
 /// Widens or rounds a float scalar or tile.
 mlir::Value convertFloat(mlir::OpBuilder &builder, mlir::Value value,

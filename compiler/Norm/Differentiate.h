@@ -1,4 +1,4 @@
-// Splits the derivative of a row function into what the forward saves and what
+// Splits the derivative of a function into what the forward saves and what
 // the backward computes.
 
 #ifndef NORMC_COMPILER_NORM_DIFFERENTIATE_H
@@ -37,6 +37,35 @@ mlir::FailureOr<mlir::func::FuncOp>
 createBackward(mlir::func::FuncOp function, const Saved &saved,
                llvm::ArrayRef<mlir::Type> incoming,
                llvm::ArrayRef<mlir::Type> outgoing);
+
+// Of a tensor function, whose `ownResults` precede the arguments that it
+// updates.
+
+struct SavedStatistics {
+  std::vector<bool> arguments;
+  llvm::SmallVector<mlir::Value> statistics;
+  /// As in Saved.
+  std::vector<int> sameGradient;
+};
+
+/// What the backward needs for the `wanted` gradients.
+mlir::FailureOr<SavedStatistics> planVjp(mlir::func::FuncOp function,
+                                         size_t ownResults,
+                                         llvm::ArrayRef<unsigned> wanted);
+/// Makes it the forward, which returns them after its own results.
+void returnStatistics(mlir::func::FuncOp function, size_t ownResults,
+                      llvm::ArrayRef<mlir::Value> statistics);
+/// Makes it the backward, which takes them after its own arguments, and then
+/// the incoming gradients. The types are as for createBackward.
+mlir::LogicalResult turnIntoVjp(mlir::func::FuncOp function,
+                                llvm::ArrayRef<mlir::Value> statistics,
+                                llvm::ArrayRef<mlir::Type> incoming,
+                                llvm::ArrayRef<mlir::Type> outgoing);
+
+/// Multiplies the small factors first, where norm-fuse-products has allowed it.
+/// That follows differentiation, which would give their product a sum of its
+/// own.
+void regroupScales(mlir::func::FuncOp function);
 
 } // namespace normc
 

@@ -3,6 +3,8 @@
 #ifndef NORMC_COMPILER_TARGETS_DEVICEPROFILE_H
 #define NORMC_COMPILER_TARGETS_DEVICEPROFILE_H
 
+#include "compiler/Norm/FrameProfile.h"
+
 #include <cstdint>
 
 namespace normc {
@@ -84,6 +86,8 @@ struct DeviceProfile {
   int64_t maxOperationsInSharedBlock = 800;
   /// Whether an SM holds enough other blocks to hide one's barriers.
   bool hidesBarriers = false;
+
+  FrameProfile frames;
 
   /// Whether there is room for prefetched rows. A slice of a GPU may lack it.
   constexpr bool hasLargeCache() const { return cacheBytes >= 6 * leadBytes; }

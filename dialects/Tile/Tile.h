@@ -32,6 +32,8 @@ inline constexpr auto splitAttrName =
     TileDialect::SplitAttrHelper::getNameStr();
 inline constexpr auto gridStrideAttrName =
     TileDialect::GridStrideAttrHelper::getNameStr();
+inline constexpr auto uniformAttrName =
+    TileDialect::UniformAttrHelper::getNameStr();
 inline constexpr auto perRowAttrName =
     TileDialect::PerRowAttrHelper::getNameStr();
 inline constexpr auto weightAttrName =

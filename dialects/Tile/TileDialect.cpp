@@ -43,6 +43,8 @@ static LogicalResult verifyFlag(Operation *op, NamedAttribute flag,
 LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
                                                     NamedAttribute attribute) {
   StringRef name = attribute.getName();
+  if (name == tile::uniformAttrName)
+    return verifyFlag(op, attribute, isa<arith::CmpIOp>(op));
   if (name == tile::gridStrideAttrName)
     return verifyFlag(op, attribute, isa<LoopLikeOpInterface>(op));
   return verifyFlag(op, attribute,

@@ -33,6 +33,7 @@ def Tile_Dialect : Dialect {
     | `tile.backward` | a function | it is a derived backward, whose sums have one order in any batch |
     | `tile.split` | a kernel | the rows of its 2-D tiles have been given threads of their own |
     | `tile.grid_stride` | a loop | it is the loop of a persistent program |
+    | `tile.uniform` | a comparison of tiles | it has one outcome in each vector of its layout |
     | `tile.per_row` | a scalar argument of a row function | each row has its own |
     | `tile.weight` | an argument or a result of a backward | it is a weight, or a weight's gradient, to judge by its use |
     | `tile.output` | a pointer argument | it is only written, in whole cache lines |
@@ -42,6 +43,7 @@ def Tile_Dialect : Dialect {
   let discardableAttrs = (ins
       "::mlir::UnitAttr":$rowwise, "::mlir::UnitAttr":$backward,
       "::mlir::UnitAttr":$split, "::mlir::UnitAttr":$grid_stride,
+      "::mlir::UnitAttr":$uniform,
       "::mlir::UnitAttr":$per_row, "::mlir::UnitAttr":$weight,
       "::mlir::UnitAttr":$output, "AssumeAttr":$assume);
   let hasOperationAttrVerify = 1;

@@ -230,13 +230,14 @@ def Tile_LoadOp : Tile_Op<"load", [AttrSizedOperandSegments,
 
     A `pipelined` load comes from a cache, so each vector is loaded shortly before
     its use. A `shifted` one is of a peeled tile whose own row is aligned, as a
-    weight's is, so each vector is cut from two aligned ones.
+    weight's is, so each vector is cut from two aligned ones. `uniform` says that each
+    aligned run of so many elements has one offset and one mask, so it is read once.
   }];
   let arguments = (ins Arg<Tile_PointerType, "", [MemRead]>:$base,
                        Tile_Offsets:$offsets, Optional<Tile_Mask>:$mask,
                        Optional<Tile_Value>:$other,
                        Tile_CountOrOne:$vector, UnitAttr:$pipelined,
-                       UnitAttr:$shifted);
+                       UnitAttr:$shifted, Tile_CountOrOne:$uniform);
   let results = (outs Tile_Value:$result);
   let assemblyFormat = [{
     $base `[` $offsets `]` (`if` $mask^)? (`else` $other^)? attr-dict

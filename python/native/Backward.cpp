@@ -26,8 +26,13 @@ Backward::Backward(normc_tape *tape, const Definition &definition,
     if (normc_derivative_reads_argument(getDerivative(), i))
       kept.push_back({next - 1, definition.getParameters()[i].name,
                       nb::borrow(isSaved ? nb::handle() : input.getObject())});
-    if (size_t index = normc_tape_gradient_index(tape, i); index != SIZE_MAX)
-      gradients.push_back(index);
+    size_t index = normc_tape_gradient_index(tape, i);
+    if (index == SIZE_MAX)
+      continue;
+    for (size_t result = 0; result < countResults(); ++result)
+      if (!normc_tape_reaches(tape, result, i))
+        unrelated.emplace_back(result, gradients.size());
+    gradients.push_back(index);
   }
 }
 
@@ -52,6 +57,20 @@ nb::tuple Backward::selectSaved(std::span<const Tensor> inputs,
     saved.append(results[i]);
   }
   return nb::tuple(saved);
+}
+
+nb::object Backward::findReached() const {
+  if (unrelated.empty())
+    return nb::none();
+  nb::list reached;
+  for (size_t result = 0; result < countResults(); ++result) {
+    nb::list own;
+    for (size_t i = 0; i < gradients.size(); ++i)
+      if (!std::ranges::count(unrelated, std::pair(result, i)))
+        own.append(i);
+    reached.append(own);
+  }
+  return reached;
 }
 
 nb::tuple Backward::findTwins() const {

@@ -37,6 +37,9 @@ public:
   nb::tuple selectSaved(std::span<const Tensor> inputs,
                         const nb::tuple &results) const;
 
+  /// For each result, the wanted gradients that it reaches. None if each
+  /// reaches all.
+  nb::object findReached() const;
   /// For each wanted gradient, the first one that is the very same tensor.
   nb::tuple findTwins() const;
 
@@ -63,6 +66,8 @@ private:
   std::vector<Kept> kept;
   /// For each wanted argument, its gradient's place among the tape's.
   std::vector<size_t> gradients;
+  /// Each is a result, and a wanted gradient that it does not reach.
+  std::vector<std::pair<size_t, size_t>> unrelated;
   std::vector<DLDataType> dtypes;
 };
 

@@ -17,7 +17,7 @@ Call::Call(std::shared_ptr<const Definition> callee, Arguments arguments,
            Interception interception)
     : definition(std::move(callee)),
       mayIntercept(interception == Interception::Allowed &&
-                   definition->isRowwise()) {
+                   definition->hasResults()) {
   bind(arguments);
   convert();
   if (!intercepted && std::ranges::any_of(tensors, &Tensor::isTorch))
@@ -96,7 +96,7 @@ static bool isTurnedOff(nb::handle value) {
 
 bool Call::bindOption(nb::handle keyword, nb::handle value) {
   const Names &names = getNames();
-  if (isKeyword(keyword, names.out) && definition->isRowwise()) {
+  if (isKeyword(keyword, names.out) && definition->hasResults()) {
     if (!value.is_none())
       out = value;
   } else if (isKeyword(keyword, names.numWarps)) {
@@ -110,15 +110,15 @@ bool Call::bindOption(nb::handle keyword, nb::handle value) {
   } else if (isKeyword(keyword, names.launchPdl)) {
     if (isTurnedOff(value))
       call.flags |= NORMC_CALL_NO_PDL;
-  } else if (isKeyword(keyword, names.fpFusion) && !definition->isRowwise()) {
+  } else if (isKeyword(keyword, names.fpFusion) && !definition->hasResults()) {
     if (isTurnedOff(value))
       call.flags |= NORMC_CALL_NO_FP_FUSION;
   } else if (isKeyword(keyword, names.backwardSchedule) &&
-             definition->isRowwise()) {
+             definition->hasResults()) {
     if (!value.is_none())
       backwardScheduleText = getScheduleText(value);
   } else {
-    return !definition->isRowwise() && isTritonOption(keyword);
+    return !definition->hasResults() && isTritonOption(keyword);
   }
   return true;
 }
@@ -131,12 +131,33 @@ void Call::raiseUnknownKeyword(nb::handle keyword) const {
                      definition->getName(), keyword.ptr(), known.c_str());
 }
 
+normc_value Call::convertIntegers(nb::handle sequence, const char *name) {
+  nb::tuple given(sequence);
+  std::pmr::polymorphic_allocator<> allocator(&memory);
+  auto *items = allocator.allocate_object<int64_t>(given.size());
+  for (size_t i = 0; i < given.size(); ++i) {
+    std::optional<int64_t> item = convertIndex(given[i]);
+    if (!item)
+      raiseArgumentError("'%s' of %U() may hold only integers, not %U; pass "
+                         "each tensor as an argument of its own",
+                         name, definition->getName(),
+                         getPackage().interop.attr("describe")(given[i]).ptr());
+    items[i] = *item;
+  }
+  return {
+      NORMC_VALUE_INTEGERS,
+      {.integers = allocator.new_object<normc_integers>(items, given.size())}};
+}
+
 normc_value Call::convertArgument(nb::handle object, const char *name) {
   if (std::optional<normc_value> value = convertBuiltin(object, name))
     return *value;
   if (const TensorType *type = TensorType::of(object, name))
     return {NORMC_VALUE_TENSOR,
             {.tensor = &tensors.emplace_back(object, *type, name).getView()}};
+  if (definition->isOfTensors() &&
+      (PyTuple_Check(object.ptr()) || PyList_Check(object.ptr())))
+    return convertIntegers(object, name);
   if (std::optional<normc_value> value = convertForeign(object, name))
     return *value;
   if (mayIntercept &&
@@ -179,11 +200,15 @@ void Call::convert() {
       mayIntercept && std::ranges::any_of(tensors, &Tensor::isVirtual);
   if (intercepted)
     return;
-  call.stream = Tensor::openArguments(tensors, !definition->isRowwise());
+  call.stream = Tensor::openArguments(tensors, !definition->hasResults());
   auto input = tensors.begin();
   for (normc_value &value : values)
-    if (value.kind == NORMC_VALUE_TENSOR && (input++)->isReadOnly())
-      value.kind = NORMC_VALUE_CONST_TENSOR;
+    if (value.kind == NORMC_VALUE_TENSOR) {
+      if (input->isReadOnly() ||
+          (definition->isOfTensors() && input->mayBeImmutable()))
+        value.kind = NORMC_VALUE_CONST_TENSOR;
+      ++input;
+    }
   call.args = values.data();
   call.arg_count = values.size();
 }
@@ -213,14 +238,32 @@ bool Call::needsGradient() const {
 }
 
 nb::object Call::launchRows() {
-  if (!definition->isRowwise())
+  if (!definition->hasResults())
     raiseArgumentError("%U is a pointer-level kernel; launch it with a grid, "
                        "as in %U[(programs,)](...)",
                        definition->getName(), definition->getName());
-  if (needsGradient())
-    return launchRecorded(*definition, call, getInputs(), isObserved,
-                          backwardScheduleText, memory);
-  return launchUnrecorded();
+  nb::object results =
+      needsGradient() ? launchRecorded(*definition, call, getInputs(),
+                                       isObserved, backwardScheduleText, memory)
+                      : launchUnrecorded();
+  if (definition->isOfTensors())
+    markUpdated();
+  return results;
+}
+
+void Call::markUpdated() {
+  std::pmr::vector<uint8_t> stored(values.size(), &memory);
+  check(normc_find_updates(definition->getKernel(), &call, stored.data()));
+  markStored(stored);
+}
+
+void Call::markStored(std::span<const uint8_t> stored) {
+  auto input = tensors.begin();
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (stored[i])
+      markWritten(*input);
+    input += holdsTensor(values[i]);
+  }
 }
 
 nb::object Call::launchUnrecorded(const normc_derivative *derivative) {
@@ -238,9 +281,10 @@ nb::object Call::launchUnrecorded(const normc_derivative *derivative) {
 }
 
 void Call::requirePointerLevel() const {
-  if (definition->isRowwise())
-    raiseArgumentError("%U is a row function; call it without a grid",
-                       definition->getName());
+  if (definition->hasResults())
+    raiseArgumentError("%U is a %s function; call it without a grid",
+                       definition->getName(),
+                       definition->isOfTensors() ? "tensor" : "row");
 }
 
 std::vector<bool> Call::findStored() const {
@@ -290,12 +334,8 @@ void Call::launchGrid(std::span<const int64_t> grid) {
   // The simulator may have stored before it met a fault.
   bool hasRun = (!error || normc_error_get_kind(error) == NORMC_ERROR_FAULT) &&
                 std::ranges::count(grid, 0) == 0;
-  auto input = tensors.begin();
-  for (size_t i = 0; hasRun && i < values.size(); ++i) {
-    if (stored[i])
-      markWritten(*input);
-    input += holdsTensor(values[i]);
-  }
+  if (hasRun)
+    markStored(stored);
   check(error);
   issueWarnings();
 }

@@ -49,7 +49,10 @@ public:
   /// A dict of the arguments by name, with the defaults.
   nb::dict nameArguments() const;
 
-  /// Launches a row function and returns its results.
+  /// As NORMC_CALL_RETURN_UPDATES, for a graph.
+  void returnUpdates() { call.flags |= NORMC_CALL_RETURN_UPDATES; }
+
+  /// Launches a row or a tensor function, and returns its results.
   nb::object launchRows();
   /// The same, unseen by autograd. With a derivative it launches the forward of
   /// that, and returns the saved results too.
@@ -69,6 +72,10 @@ private:
   [[noreturn]] void raiseUnknownKeyword(nb::handle keyword) const;
   void convert();
   normc_value convertArgument(nb::handle object, const char *name);
+  normc_value convertIntegers(nb::handle sequence, const char *name);
+  /// `stored` has a flag for each parameter.
+  void markStored(std::span<const uint8_t> stored);
+  void markUpdated();
   void noticeTracing();
   bool needsGradient() const;
   void requirePointerLevel() const;

@@ -21,8 +21,7 @@ normc_kernel *unwrapKernel(nb::handle handle) {
 
 Definition::Definition(nb::handle name, nb::handle resolved)
     : name(nb::borrow(name)), handle(resolved.attr("handle")),
-      kernel(unwrapKernel(handle)),
-      rowwise(normc_kernel_is_rowwise(kernel) != 0) {
+      kernel(unwrapKernel(handle)), form(normc_kernel_form(kernel)) {
   auto defaults = nb::cast<nb::dict>(resolved.attr("defaults"));
   for (size_t i = 0, e = normc_kernel_parameter_count(kernel); i < e; ++i) {
     const char *text = normc_kernel_parameter_name(kernel, i);

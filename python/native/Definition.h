@@ -37,7 +37,8 @@ public:
   normc_kernel *getKernel() const { return kernel; }
   /// Keeps the kernel alive.
   nb::object getHandle() const { return handle; }
-  bool isRowwise() const { return rowwise; }
+  bool hasResults() const { return form != NORMC_FORM_POINTERS; }
+  bool isOfTensors() const { return form == NORMC_FORM_TENSORS; }
   std::span<const Parameter> getParameters() const { return parameters; }
   std::optional<size_t> findParameter(nb::handle keyword) const;
 
@@ -60,7 +61,7 @@ private:
   /// Owns `kernel`.
   nb::object handle;
   normc_kernel *kernel;
-  bool rowwise;
+  normc_form form;
   std::vector<Parameter> parameters;
   std::vector<Watch> watches;
 };

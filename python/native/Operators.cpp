@@ -45,18 +45,11 @@ static std::vector<uint8_t> flagWanted(const Call &call,
   return flags;
 }
 
-static nb::list toPairs(nb::handle lists) {
-  nb::list pairs;
-  for (nb::handle pair : lists)
-    pairs.append(nb::tuple(pair));
-  return pairs;
-}
-
-static nb::tuple describe(nb::handle kernel, const nb::tuple &values,
-                          const nb::tuple &keywords, const nb::tuple &wanted) {
+static nb::object describe(nb::handle kernel, const nb::tuple &values,
+                           const nb::tuple &keywords, const nb::tuple &wanted) {
   Call call(getDefinition(kernel), toArguments(values, keywords));
   const Definition &definition = call.getDefinition();
-  if (!definition.isRowwise())
+  if (!definition.hasResults())
     raiseArgumentError("%U is a pointer-level kernel, which no graph can hold",
                        definition.getName());
   for (const Tensor &input : call.getInputs())
@@ -65,17 +58,16 @@ static nb::tuple describe(nb::handle kernel, const nb::tuple &values,
                          "%U() would not see; pass it as an argument",
                          input.getName(), definition.getName());
   std::vector<uint8_t> flags = flagWanted(call, wanted);
-  nb::object found = nb::module_::import_("json").attr("loads")(
+  return nb::module_::import_("json").attr("loads")(
       fetchText(normc_describe_results, definition.getKernel(), &call.getCall(),
                 flags.empty() ? nullptr : flags.data()));
-  return nb::make_tuple(toPairs(found["results"]), found["in_tuple"],
-                        toPairs(found["equal"]));
 }
 
 static nb::object launch(nb::handle kernel, const nb::tuple &values,
                          const nb::tuple &keywords, const nb::tuple &wanted) {
   Call call(getDefinition(kernel), toArguments(values, keywords));
   refuseTangents(call.getDefinition().getName(), call.getInputs());
+  call.returnUpdates();
   const normc_derivative *derivative = nullptr;
   if (!wanted.empty())
     check(normc_differentiate(call.getDefinition().getKernel(), &call.getCall(),
@@ -193,12 +185,16 @@ static bool carriesGradient(nb::handle object) {
 void bindOperators(nb::module_ &module) {
   nb::class_<Backward>(module, "Backward", nb::is_final())
       .def_prop_ro("name", &Backward::getName)
+      .def_prop_ro("reached", &Backward::findReached)
       .def_prop_ro("twins", &Backward::findTwins)
       .def("launch", &Backward::launch);
   module.def("carries_gradient", carriesGradient);
   module.def("constexprs", listConstexprs);
   module.def("describe", describe);
   module.def("find_spans", findSpans);
+  module.def("is_of_tensors", [](nb::handle kernel) {
+    return getDefinition(kernel)->isOfTensors();
+  });
   module.def("launch", launch);
   module.def("prepare_backward", prepareBackward);
   module.def("race", race);

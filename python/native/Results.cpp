@@ -59,7 +59,18 @@ static nb::handle getDTypeObject(Library library, const normc_result &result) {
   return object;
 }
 
+static nb::object makeStrides(const normc_result &result, int64_t unit = 1) {
+  nb::list strides;
+  for (int64_t stride : std::span(result.strides, result.ndim))
+    strides.append(nb::int_(stride) * nb::int_(unit));
+  return nb::tuple(strides);
+}
+
 static nb::object createTorch(const normc_result &result, nb::handle input) {
+  if (result.strides)
+    return input.attr("new_empty_strided")(
+        makeShape(result), makeStrides(result),
+        nb::arg("dtype") = getDTypeObject(Library::Torch, result));
   nb::object shape = makeShape(result);
   nb::object device = input.attr(getNames().device);
   std::array args{shape.ptr(), getDTypeObject(Library::Torch, result).ptr(),
@@ -80,7 +91,10 @@ static nb::object createDirectly(const normc_result &result) {
   nb::object shape = makeShape(result), strides = own(PyTuple_New(result.ndim));
   int64_t stride = 1;
   for (int axis = result.ndim; axis-- > 0;) {
-    PyTuple_SET_ITEM(strides.ptr(), axis, nb::int_(stride).release().ptr());
+    PyTuple_SET_ITEM(strides.ptr(), axis,
+                     nb::int_(result.strides ? result.strides[axis] : stride)
+                         .release()
+                         .ptr());
     if (__builtin_mul_overflow(stride, std::max<int64_t>(result.shape[axis], 1),
                                &stride))
       return {};
@@ -92,7 +106,14 @@ static nb::object createNumPy(const normc_result &result) {
   static nb::handle empty;
   if (!empty.is_valid())
     empty = nb::getattr(nb::module_::import_("numpy"), "empty").release();
-  return empty(makeShape(result), getDTypeObject(Library::NumPy, result));
+  nb::handle dtype = getDTypeObject(Library::NumPy, result);
+  nb::object array = empty(makeShape(result), dtype);
+  if (!result.strides)
+    return array;
+  nb::object strides = makeStrides(result, result.dtype.bits / 8);
+  return strides.equal(array.attr("strides"))
+             ? array
+             : array.type()(makeShape(result), dtype, array, 0, strides);
 }
 
 // The exchange table has an allocator too, but PyTorch treats its tensors as
@@ -109,7 +130,7 @@ nb::object Results::create(const normc_result &result) const {
 
   // `empty_like` takes half the time of `empty`.
   for (const Tensor &input : inputs)
-    if (input.getLibrary() == Library::Torch &&
+    if (input.getLibrary() == Library::Torch && !result.strides &&
         fromDLPack(input.getView().dtype) == fromDLPack(result.dtype) &&
         std::ranges::equal(input.getShape(), shapeOf(result)) &&
         input.isContiguous())

@@ -104,7 +104,7 @@ static normc_capture convertCapture(const char *name, nb::handle object,
 }
 
 static nb::capsule define(const char *text, const nb::bytes &file,
-                          int firstLine, bool rowwise, const nb::dict &captures,
+                          int firstLine, int form, const nb::dict &captures,
                           const nb::dict &defaults,
                           const nb::list &unspecialised) {
   Tuples tuples;
@@ -122,7 +122,7 @@ static nb::capsule define(const char *text, const nb::bytes &file,
   normc_definition definition{.text = text,
                               .file = file.c_str(),
                               .first_line = firstLine,
-                              .rowwise = rowwise,
+                              .form = static_cast<normc_form>(form),
                               .captures = convertAll(captures),
                               .capture_count = captures.size(),
                               .defaults = convertAll(defaults),

@@ -115,9 +115,14 @@ void Tensor::openStandIn() {
   view.dtype = toDLPack(readDType(object.attr(getNames().dtype)));
   nb::tuple shape(object.attr("shape"));
   view.ndim = static_cast<int32_t>(shape.size());
-  view.shape = keepExtents(shape.size());
-  for (int axis = 0; axis < view.ndim; ++axis)
+  view.shape = keepExtents(2 * shape.size());
+  nb::object strides = object.attr("strides");
+  view.strides = strides.is_none() ? nullptr : view.shape + view.ndim;
+  for (int axis = 0; axis < view.ndim; ++axis) {
     view.shape[axis] = nb::cast<int64_t>(shape[axis]);
+    if (view.strides)
+      view.strides[axis] = nb::cast<int64_t>(strides[axis]);
+  }
 }
 
 DType Tensor::readDType(nb::handle dtype) const {

@@ -6,7 +6,7 @@ import typing as _typing
 
 from normc import _core, _native, _torch, language, ops, serving
 from normc._core import _migrations
-from normc._core._decorators import jit, rowwise
+from normc._core._decorators import fuse, jit, rowwise
 from normc._core._errors import ArgumentError, CompileError, DeviceError, Error, SimulatorError
 from normc._core._modules import Stats, load, parse, preload, stats
 from normc._core._schedule import Schedule
@@ -33,6 +33,7 @@ __all__ = [
     "autotune",
     "cdiv",
     "from_triton",
+    "fuse",
     "heuristics",
     "jit",
     "language",

@@ -30,10 +30,13 @@ class Kernel:
 
 @final
 class Backward:
-    """The backward pass of one call of a row function. It keeps the kernel alive."""
+    """The backward pass of one call. It keeps the kernel alive."""
 
     @property
     def name(self) -> str: ...
+    @property
+    def reached(self) -> list[list[int]] | None:
+        """For each result, the wanted gradients that it reaches. None if each reaches all."""
     @property
     def twins(self) -> tuple[int, ...]:
         """For each wanted gradient, the first one that is the very same tensor."""
@@ -45,11 +48,8 @@ class Backward:
 
 def describe(
     kernel: Kernel, values: tuple[Any, ...], keywords: tuple[str, ...], wanted: tuple[int, ...], /
-) -> tuple[list[tuple[list[int], str]], bool, list[tuple[int, int]]]:
-    """Returns each result's shape and dtype, whether they are a tuple, and what must be equal.
-
-    Each tensor must be a `StandIn`. A negative leading extent is a symbol, for any number but 1.
-    """
+) -> dict[str, Any]:
+    """Returns what `normc_describe_results` shows. Each tensor must be a `StandIn`."""
 
 def launch(
     kernel: Kernel, values: tuple[Any, ...], keywords: tuple[str, ...], wanted: tuple[int, ...], /
@@ -93,6 +93,9 @@ def race(count: int, time: Callable[[int], float], /) -> list[float]:
 def carries_gradient(dtype: object, /) -> bool:
     """Returns whether a result of this dtype is differentiable."""
 
+def is_of_tensors(kernel: Kernel, /) -> bool:
+    """Returns whether it is a tensor function."""
+
 def constexprs(kernel: Kernel, /) -> list[int]:
     """Returns the indices of the parameters that are marked as such."""
 
@@ -107,7 +110,7 @@ def define(
     text: str,
     file: bytes,
     first_line: int,
-    rowwise: bool,
+    form: int,
     captures: Mapping[str, object],
     defaults: Mapping[str, object],
     unspecialised: list[str],

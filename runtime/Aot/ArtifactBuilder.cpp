@@ -52,6 +52,15 @@ std::vector<ArgumentType> generalise(Kernel &kernel, Types types) {
   return general;
 }
 
+/// Tells a tensor function's instances apart.
+std::string digestWithGuards(const BoundArguments &call) {
+  const auto &instance = static_cast<const JitInstance &>(call.getInstance());
+  std::string text = instance.digest;
+  for (const Formula &formula : instance.typing.formulas)
+    text += formula.str();
+  return digestOf(text);
+}
+
 StoredInstance &findInstance(StoredInstances &instances, Kernel &kernel,
                              Types types) {
   std::vector<ArgumentType> general = generalise(kernel, types);
@@ -118,7 +127,9 @@ void ArtifactBuilder::add(Kernel &kernel, const std::string &name,
   StoredFunction &function = findFunction(kernel, name);
   warnOfLostValues(function, call);
   for (const std::string &target : expandTarget(call.target))
-    forEachShape(call, [&](normc_call shaped) {
+    (kernel.declaration.form == FunctionForm::Tensors
+         ? forEachAlignment
+         : forEachShape)(call, [&](normc_call shaped) {
       shaped.target = target.c_str();
       addCall(function, function.instances, kernel, shaped);
       if (backward)
@@ -130,6 +141,8 @@ void ArtifactBuilder::addCall(StoredFunction &function,
                               StoredInstances &instances, Kernel &kernel,
                               const normc_call &call) {
   BoundCall bound(kernel, call, inspect);
+  if (kernel.declaration.form == FunctionForm::Tensors)
+    return addProgram(instances, bound);
   // A launch needs this instance to pick a length that was left to it.
   std::vector<ArgumentType> trial = bound.getTrialTypes();
   if (!trial.empty())
@@ -145,15 +158,18 @@ void ArtifactBuilder::addCall(StoredFunction &function,
 void ArtifactBuilder::addBackward(StoredFunction &function, Kernel &kernel,
                                   const normc_call &call,
                                   const uint8_t *wanted) {
-  const Derivative &derivative =
-      Derivative::find({kernel, call, inspect}, wanted);
+  BoundArguments bound(kernel, call, inspect);
+  const Derivative &derivative = Derivative::find(bound, wanted);
+  bool isOfTensors = kernel.declaration.form == FunctionForm::Tensors;
+  std::string digest = isOfTensors ? digestWithGuards(bound) : "";
   auto stored =
       llvm::find_if(function.derivatives, [&](const StoredDerivative &known) {
         return areSameTypes(known.facts.types, derivative.types) &&
-               known.facts.wanted == derivative.wanted;
+               known.facts.wanted == derivative.wanted &&
+               known.instance == digest;
       });
   if (stored == function.derivatives.end())
-    stored = function.derivatives.insert(stored, {derivative});
+    stored = function.derivatives.insert(stored, {derivative, {}, {}, digest});
   else if (stored->facts.savesParameter != derivative.savesParameter ||
            stored->facts.savesResult != derivative.savesResult)
     refuseArgument("two signatures of '" + function.declaration.name +
@@ -174,10 +190,10 @@ void ArtifactBuilder::addBackward(StoredFunction &function, Kernel &kernel,
   addCall(function, stored->forward, *derivative.forward, forward);
   for (bool allComeIn : {true, false})
     for (bool repeatsGradients : {false, true})
-      for (bool widensSums : {false, true})
+      for (bool isOther : {false, true})
         addCall(function, stored->backward, *derivative.backward,
                 BackwardExample(derivative, forward,
-                                {allComeIn, repeatsGradients, widensSums})
+                                {allComeIn, repeatsGradients, isOther, isOther})
                     .getCall());
 }
 
@@ -210,6 +226,34 @@ void ArtifactBuilder::addVariant(StoredInstances &instances,
        &variant, &instance});
 }
 
+void ArtifactBuilder::addProgram(StoredInstances &instances, BoundCall &call) {
+  std::string digest = digestWithGuards(call);
+  auto instance = llvm::find_if(instances, [&](const StoredInstance &known) {
+    return known.digest == digest && areSameTypes(known.types, call.getTypes());
+  });
+  if (instance == instances.end())
+    instance = instances.insert(
+        instance, {{call.getTypes().begin(), call.getTypes().end()},
+                   call.getInstance().typing,
+                   digest});
+  Program<KernelRequest> steps =
+      planCall(call, JitInstance::findSchedule(call)).program;
+  const std::string &target = call.getPlace().name;
+  Schedule pinned = Schedule::parse(call.getRequest().schedule);
+  if (steps.steps.empty() ||
+      llvm::any_of(instance->variants, [&](const StoredVariant &known) {
+        return known.getPlan().target == target && known.pinned == pinned &&
+               known.program.formulas == steps.formulas;
+      }))
+    return;
+  StoredVariant &variant = instance->variants.emplace_back(
+      0, pinned, true, steps.map([&](const KernelRequest &) {
+        return StoredCode{{{.target = target}}};
+      }));
+  jobs.push_back({std::move(steps), call.getDeclaration().name + ", " + target,
+                  &variant, &*instance});
+}
+
 void ArtifactBuilder::requireUniformPicks() const {
   for (const StoredFunction &function : file.functions) {
     const Declaration &declaration = function.declaration;
@@ -226,11 +270,17 @@ void ArtifactBuilder::requireUniformPicks() const {
 void ArtifactBuilder::run(Job &job, bool withCubin) {
   StoredVariant &variant = *job.variant;
   variant.program = compileSteps(job, withCubin);
-  Schedule schedule = variant.pinned;
-  if (schedule.blocksPerRow || variant.getPlan().schedule.blocksPerRow <= 1)
+  bool hasCluster = false;
+  for (auto [step, compiled] :
+       llvm::zip(job.steps.steps, variant.program.steps)) {
+    if (compiled.code.artifact.plan.schedule.blocksPerRow <= 1)
+      continue;
+    Schedule schedule = variant.pinned;
+    hasCluster |= !std::exchange(schedule.blocksPerRow, 1);
+    step.code.schedule = schedule.str();
+  }
+  if (!hasCluster)
     return;
-  schedule.blocksPerRow = 1;
-  job.steps.steps.front().code.schedule = schedule.str();
   try {
     job.unclustered = {variant.length, variant.pinned, variant.fusesProducts,
                        compileSteps(job, withCubin)};

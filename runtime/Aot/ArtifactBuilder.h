@@ -59,6 +59,7 @@ private:
   void addBackward(StoredFunction &function, Kernel &kernel,
                    const normc_call &call, const uint8_t *wanted);
   void addVariant(StoredInstances &instances, const BoundCall &call);
+  void addProgram(StoredInstances &instances, BoundCall &call);
   void run(Job &job, bool withCubin);
   Program<StoredCode> compileSteps(const Job &job, bool withCubin);
 
@@ -73,6 +74,10 @@ private:
 /// can arrange the axes. Throws Failure.
 void forEachShape(const normc_call &call,
                   const std::function<void(const normc_call &)> &use);
+/// For a tensor function: with its open extents as multiples of any vector, and
+/// then as odd numbers.
+void forEachAlignment(const normc_call &call,
+                      const std::function<void(const normc_call &)> &use);
 
 } // namespace normc
 

@@ -91,6 +91,14 @@ std::string spell(const Constant &constant) {
   if (const auto *dtype = std::get_if<DType>(&constant))
     return formatv("{{NORMC_VALUE_DTYPE, {{.dtype = {{{0}, {1}, 1}}}",
                    int{toDLPack(*dtype).code}, int{toDLPack(*dtype).bits});
+  if (const auto *items = std::get_if<Integers>(&constant)) {
+    std::string list;
+    for (int64_t item : *items)
+      list += (item == INT64_MIN ? "INT64_MIN" : std::to_string(item)) + ", ";
+    return "{NORMC_VALUE_INTEGERS, {.integers = &(const normc_integers){(const "
+           "int64_t[]){" +
+           list + "0}, " + std::to_string(items->size()) + "}}}";
+  }
   return "{NORMC_VALUE_NONE, {0}}";
 }
 
@@ -113,6 +121,9 @@ Argument passAtRunTime(const ArgumentType &type) {
             "{@ ? NORMC_VALUE_STRING : NORMC_VALUE_NONE, {.string = @}}"};
   if (std::holds_alternative<DType>(constant))
     return {"DLDataType ", "{NORMC_VALUE_DTYPE, {.dtype = @}}"};
+  if (std::holds_alternative<Integers>(constant))
+    return {"const normc_integers *",
+            "{@ ? NORMC_VALUE_INTEGERS : NORMC_VALUE_NONE, {.integers = @}}"};
   return {};
 }
 
@@ -238,11 +249,12 @@ void writeFunction(CSource &c, const StoredFunction &function,
   std::string body = formatv("  call.size = sizeof call;\n  call.args = "
                              "args;\n  call.arg_count = {0};\n",
                              values.size());
-  if (declaration.isRowwise) {
+  if (declaration.hasResults()) {
     Words results = wrapper.addTensors("out", own);
     if (pass != Pass::Plain)
       llvm::append_range(results, wrapper.addTensors("saved", all - own));
-    wrapper.declareArray(tensorType, "results", results);
+    wrapper.declareArray(tensorType, "results",
+                         results.empty() ? Words{"NULL"} : results);
     body += formatv("  call.results = results;\n  call.result_count = "
                     "count_given(results, {0});\n",
                     results.size());
@@ -263,6 +275,8 @@ void writeFunction(CSource &c, const StoredFunction &function,
                                     "grad_" + nameInHeader(parameter.name, i))
                       : "NULL");
     wrapper.declareArray(tensorType, "outgoing", outgoing);
+  }
+  if (pass == Pass::Backward || declaration.form == FunctionForm::Tensors) {
     body += "  call.scratch = " +
             wrapper.add("const normc_allocator *", "scratch") + ";\n";
   }
@@ -331,7 +345,7 @@ CSource writeCSource(const ArtifactFile &file, const std::string &stem) {
               guard);
   c.source += "#include \"" + stem + ".h\"\n\n#include <math.h>\n";
   if (llvm::any_of(file.functions, [](const StoredFunction &each) {
-        return each.declaration.isRowwise;
+        return each.declaration.hasResults();
       }))
     c.source += countGiven;
 

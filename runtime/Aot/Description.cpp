@@ -22,7 +22,9 @@ static std::string describeVariant(const StoredVariant &variant,
                                    const Declaration &declaration) {
   Words parts;
   const std::vector<Assumption> &assumed = variant.getPlan().parameters;
-  if (declaration.isRowwise)
+  if (declaration.form == FunctionForm::Tensors)
+    parts.push_back(std::to_string(variant.program.steps.size()) + " step(s)");
+  if (declaration.form == FunctionForm::Rows)
     parts.push_back("width " + std::to_string(variant.length));
   if (auto others =
           std::ranges::count(variant.getLayout(), Slot::Extent, &Slot::kind))
@@ -30,7 +32,7 @@ static std::string describeVariant(const StoredVariant &variant,
   size_t slot = 0;
   for (auto [type, parameter] :
        llvm::zip(instance.types, declaration.parameters))
-    if (!declaration.isRowwise && type.kind != ArgumentType::Known &&
+    if (!declaration.hasResults() && type.kind != ArgumentType::Known &&
         slot < assumed.size())
       if (std::optional<int64_t> value = assumed[slot++].value)
         parts.push_back(parameter.name + "=" + std::to_string(*value));
@@ -87,7 +89,9 @@ std::string describeCalls(const StoredFunction &function) {
     for (const auto &[shape, names] : targets)
       text += "  " + shape + ": " + llvm::join(names, ", ") + "\n";
     for (const StoredDerivative &derivative : function.derivatives)
-      if (areSameTypes(derivative.facts.types, instance.types))
+      if (areSameTypes(derivative.facts.types, instance.types) &&
+          (derivative.instance.empty() ||
+           derivative.instance == instance.digest))
         text += describeBackward(derivative.facts, function.declaration);
   }
   return text;

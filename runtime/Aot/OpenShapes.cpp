@@ -67,4 +67,21 @@ void forEachShape(const normc_call &call,
   vary(axes, 1, [&] { use(copy); });
 }
 
+void forEachAlignment(const normc_call &call,
+                      const std::function<void(const normc_call &)> &use) {
+  constexpr int64_t aligned = 96, odd = 45;
+  for (int64_t extent : {aligned, odd}) {
+    CallCopy copy(call);
+    for (auto &[original, tensor] : copy.tensors)
+      std::ranges::replace(tensor.extents, anyExtent, -extent);
+    try {
+      use(copy);
+    } catch (const Failure &failure) {
+      // The function may need an open extent to be even.
+      if (extent == aligned || failure.kind != ErrorKind::Argument)
+        throw;
+    }
+  }
+}
+
 } // namespace normc

@@ -1,4 +1,4 @@
-// Derivatives of row functions.
+// Derivatives.
 
 #include "runtime/Api/Handles.h"
 #include "runtime/Launch/Tape.h"

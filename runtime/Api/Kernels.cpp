@@ -29,10 +29,11 @@ normc_error *normc_module_get_kernel(const normc_module *module,
       }
       known += (known.empty() ? "" : ", ") + entry.name;
     }
-    refuseArgument(module->name + " has no kernel '" + wanted + "'; it has " +
-                   (known.empty()
-                        ? "no function marked @normc.jit or @normc.rowwise"
-                        : known));
+    refuseArgument(
+        module->name + " has no kernel '" + wanted + "'; it has " +
+        (known.empty()
+             ? "no function marked @normc.jit, @normc.rowwise or @normc.fuse"
+             : known));
   });
 }
 
@@ -40,8 +41,13 @@ void normc_kernel_free(normc_kernel *kernel) {
   delete reinterpret_cast<Kernel *>(kernel);
 }
 
+normc_form normc_kernel_form(const normc_kernel *kernel) {
+  return kernel ? static_cast<normc_form>(declarationOf(kernel).form)
+                : NORMC_FORM_POINTERS;
+}
+
 int normc_kernel_is_rowwise(const normc_kernel *kernel) {
-  return kernel && declarationOf(kernel).isRowwise;
+  return normc_kernel_form(kernel) == NORMC_FORM_ROWS;
 }
 
 size_t normc_kernel_parameter_count(const normc_kernel *kernel) {
@@ -61,7 +67,8 @@ const normc_call &normc::checkCall(const normc_call *call) {
         "normc_call.size is " + std::to_string(call->size) +
         "; set it to sizeof(normc_call), and build with the header of "
         "normc " NORMC_VERSION " or earlier");
-  if (call->flags & ~uint32_t{NORMC_CALL_NO_FP_FUSION | NORMC_CALL_NO_PDL})
+  if (call->flags & ~uint32_t{NORMC_CALL_NO_FP_FUSION | NORMC_CALL_NO_PDL |
+                              NORMC_CALL_RETURN_UPDATES})
     refuseArgument("normc_call.flags has an unknown bit; zero the struct "
                    "before you set its fields");
   if (call->arg_count)

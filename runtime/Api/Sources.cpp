@@ -109,7 +109,7 @@ normc_error *normc_kernel_define(const normc_definition *definition,
     std::vector<std::string> unspecialised(names.begin(), names.end());
     *kernel = toHandle(new JitKernel(unwrap(frontend::Module::define(
         definition->file, definition->first_line, definition->text,
-        definition->rowwise != 0,
+        static_cast<FunctionForm>(definition->form),
         toCaptures(definition->captures, definition->capture_count),
         unspecialised,
         toCaptures(definition->defaults, definition->default_count)))));

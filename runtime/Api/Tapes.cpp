@@ -1,5 +1,6 @@
 // Tapes.
 
+#include "normc/tooling.h"
 #include "runtime/Api/Handles.h"
 #include "runtime/Launch/Tape.h"
 
@@ -28,11 +29,12 @@ normc_error *normc_tape_describe(normc_kernel *kernel, const normc_call *call,
                                  const uint8_t *wanted, normc_tape **tape) {
   return guard([&] {
     normc_tape *&result = required(tape, "tape");
-    BoundArguments bound(fromHandle(kernel), checkCall(call),
-                         Purpose::Describe);
-    result =
-        std::make_unique<normc_tape>(Derivative::find(bound, wanted), bound)
-            .release();
+    const Derivative &derivative = Derivative::find(
+        {fromHandle(kernel), checkCall(call), Purpose::Describe}, wanted);
+    result = std::make_unique<normc_tape>(
+                 derivative,
+                 BoundArguments(*derivative.forward, *call, Purpose::Describe))
+                 .release();
   });
 }
 
@@ -53,6 +55,10 @@ size_t normc_tape_gradient_index(const normc_tape *tape, size_t argument) {
              : SIZE_MAX;
 }
 
+int normc_tape_reaches(const normc_tape *tape, size_t result, size_t argument) {
+  return !std::ranges::count(tape->arguments[argument].unrelated, result);
+}
+
 normc_error *normc_tape_backward(const normc_tape *tape,
                                  const DLTensor *const *kept,
                                  const DLTensor *const *incoming,
@@ -69,14 +75,17 @@ normc_error *normc_tape_backward(const normc_tape *tape,
     auto first = std::ranges::find_if(given, std::identity());
     SmallList<const DLTensor *, 12> outgoing(tape->arguments.size());
     for (size_t i = 0; i < count && first != given.end(); ++i) {
-      DLTensor like = tape->arguments[tape->gradients[i]].view->toDLPack();
+      const View &operand = *tape->arguments[tape->gradients[i]].view;
+      DLTensor like = operand.toDLPack();
+      Extents strides = tape->findGradientStrides(operand);
       outgoing[tape->gradients[i]] =
           call->result_count && call->results[i]
               ? call->results[i]
               : &allocateResult(*call,
                                 {i, count, 1,
                                  View::of(**first, "gradient").device,
-                                 like.dtype, like.ndim, like.shape},
+                                 like.dtype, like.ndim, like.shape,
+                                 strides.empty() ? nullptr : strides.data()},
                                 "an outgoing gradient");
     }
     BackwardCall(*tape, kept, incoming, outgoing.data(), *call).launch();

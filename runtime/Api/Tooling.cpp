@@ -32,6 +32,30 @@ int normc_kernel_parameter_is_constexpr(const normc_kernel *kernel,
          declarationOf(kernel).parameters[index].isConstexpr;
 }
 
+static std::string describeTensors(const BoundArguments &call,
+                                   const Typing &typing, bool inTuple) {
+  using Json = nlohmann::ordered_json;
+  Json formulas = Json::array(), results = Json::array(),
+       updated = Json::array();
+  for (auto [formula, value] : llvm::zip(typing.formulas, call.getSizes())) {
+    bool isOfOperand = formula.isLeaf() && formula.op != Formula::Constant;
+    std::string text = formula.str();
+    formulas.push_back({text.substr(0, text.find(' ')),
+                        isOfOperand ? static_cast<int64_t>(call.findParameter(
+                                          static_cast<int32_t>(formula.lhs)))
+                                    : formula.lhs,
+                        formula.rhs, value});
+  }
+  for (auto [type, shape] : llvm::zip(typing.results, typing.shapes))
+    results.push_back({shape.extents, nameOf(type.dtype), shape.order});
+  for (int32_t operand : typing.updated)
+    updated.push_back(call.findParameter(operand));
+  return printJson({{"formulas", formulas},
+                    {"results", results},
+                    {"in_tuple", inTuple},
+                    {"updated", updated}});
+}
+
 normc_error *normc_describe_results(normc_kernel *kernel,
                                     const normc_call *call,
                                     const uint8_t *wanted,
@@ -41,6 +65,11 @@ normc_error *normc_describe_results(normc_kernel *kernel,
                          Purpose::Describe);
     Kernel &function =
         wanted ? *Derivative::find(bound, wanted).forward : bound.getKernel();
+    if (function.declaration.form == FunctionForm::Tensors) {
+      BoundArguments own(function, *call, Purpose::Describe);
+      const Typing &typing = own.getInstance().typing;
+      return describeTensors(own, typing, typing.returnsTuple);
+    }
     const Typing &typing = function.getInstance(bound.getTypes()).typing;
     const Broadcast &broadcast = bound.getBroadcast();
     std::vector<std::pair<Extents, std::string>> results;
@@ -62,6 +91,17 @@ normc_error *normc_find_stores(normc_kernel *kernel, const normc_call *call,
       stored[i] = bound.isStored(i);
     if (launches)
       bound.launch();
+  });
+}
+
+normc_error *normc_find_updates(normc_kernel *kernel, const normc_call *call,
+                                uint8_t *stored) {
+  return guard([&] {
+    if (!fromHandle(kernel).mayUpdate)
+      return;
+    BoundArguments bound(fromHandle(kernel), *call, Purpose::Describe);
+    for (int32_t operand : bound.getInstance().typing.updated)
+      stored[bound.findParameter(operand)] = 1;
   });
 }
 

@@ -44,6 +44,8 @@ using StoredInstances = std::deque<StoredInstance>;
 struct StoredDerivative {
   DerivativeFacts facts;
   StoredInstances forward, backward;
+  /// Of a tensor function: the digest of the instance that it is derived from.
+  std::string instance;
 };
 
 struct StoredFunction {

@@ -4,14 +4,17 @@
 
 #include <charconv>
 #include <map>
+#include <ranges>
 
 namespace normc {
 namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr std::array<std::string_view, 6> kindNames{
-    "known", "int", "float", "pointer", "row", "per_row"};
+constexpr std::array<std::string_view, 7> kindNames{
+    "known", "int", "float", "pointer", "row", "per_row", "tensor"};
+constexpr std::array<std::string_view, 3> formNames{"pointers", "rows",
+                                                    "tensors"};
 
 /// Names the members of each structure once, for both directions.
 template <typename Coder, typename T>
@@ -24,7 +27,7 @@ void listMembers(Coder &code, T &value) {
     code("name", value.declaration.name);
     code("signature", value.declaration.text);
     code("doc", value.declaration.doc);
-    code("rowwise", value.declaration.isRowwise);
+    code("form", value.declaration.form);
     code("parameters", value.declaration.parameters);
     code("defaults", value.defaults);
     code("instances", value.instances);
@@ -45,6 +48,7 @@ void listMembers(Coder &code, T &value) {
     code("saves_result", value.facts.savesResult);
     code("own_results", value.facts.ownResults);
     code("returns_tuple", value.facts.returnsTuple);
+    code.unlessEmpty("instance", value.instance);
     code("forward", value.forward);
     code("backward", value.backward);
   } else if constexpr (std::is_same_v<Plain, StoredInstance>) {
@@ -52,8 +56,15 @@ void listMembers(Coder &code, T &value) {
     code("results", value.typing.results);
     code("returns_tuple", value.typing.returnsTuple);
     code("roles", value.typing.roles);
+    code.unlessEmpty("formulas", value.typing.formulas);
+    code.unlessEmpty("shapes", value.typing.shapes);
+    code.unlessEmpty("updated", value.typing.updated);
     code("digest", value.digest);
     code("variants", value.variants);
+  } else if constexpr (std::is_same_v<Plain, ResultShape>) {
+    code("extents", value.extents);
+    code("order", value.order);
+    code("sources", value.sources);
   } else if constexpr (std::is_same_v<Plain, ArgumentRole>) {
     code("stored", value.isStored);
     code("offset", value.isOffset);
@@ -64,6 +75,7 @@ void listMembers(Coder &code, T &value) {
     code("length", value.length);
     code("pinned", value.pinned);
     code("fuses_products", value.fusesProducts);
+    code.unlessEmpty("formulas", value.program.formulas);
     code("buffers", value.program.buffers);
     code("steps", value.program.steps);
   } else {
@@ -98,6 +110,10 @@ public:
   }
 
   static Json write(const Schedule &schedule) { return schedule.str(); }
+  static Json write(const Formula &formula) { return formula.str(); }
+  static Json write(const FunctionForm &form) {
+    return formNames[static_cast<size_t>(form)];
+  }
   static Json write(const Slot &slot) { return slot.str(); }
   static Json write(const Plan &plan) { return Json::parse(plan.toJson()); }
 
@@ -109,7 +125,7 @@ public:
       return {{"dtype", toString(constant)}};
     return std::visit(
         []<typename T>(const T &value) -> Json {
-          if constexpr (Plain<T>)
+          if constexpr (Plain<T> || std::is_same_v<T, Integers>)
             return value;
           return nullptr;
         },
@@ -122,6 +138,8 @@ public:
       object["dtype"] = nameOf(type.dtype);
     if (type.kind == ArgumentType::Known)
       object[type.isTrial ? "trial" : "value"] = write(type.constant);
+    if (type.kind == ArgumentType::Array)
+      object["rank"] = type.rank;
     if (type.group > 1)
       object["group"] = type.group;
     return object;
@@ -131,6 +149,11 @@ public:
   void operator()(const char *key, const T &value) {
     Json member = write(value);
     (*current)[key] = std::move(member);
+  }
+
+  void unlessEmpty(const char *key, const auto &list) {
+    if (!list.empty())
+      (*this)(key, list);
   }
 
   /// Equal code is kept once.
@@ -182,6 +205,14 @@ public:
   static void read(const Json &json, Schedule &schedule) {
     schedule = Schedule::parse(json.get<std::string>());
   }
+  static void read(const Json &json, Formula &formula) {
+    formula = Formula::parse(json.get<std::string>());
+  }
+  static void read(const Json &json, FunctionForm &form) {
+    const auto *name = std::ranges::find(formNames, json.get<std::string>());
+    require(name != formNames.end(), "a form of function is unknown");
+    form = static_cast<FunctionForm>(name - formNames.begin());
+  }
   static void read(const Json &json, Slot &slot) {
     slot = Slot::parse(json.get<std::string>());
   }
@@ -200,6 +231,10 @@ public:
       constant = readInteger<int64_t>(json);
     } else if (json.is_string()) {
       constant = json.get<std::string>();
+    } else if (json.is_array()) {
+      Integers &items = constant.emplace<Integers>();
+      for (const Json &item : json)
+        items.push_back(readInteger<int64_t>(item));
     } else if (json.contains("dtype")) {
       constant = readDType(json["dtype"]);
     } else if (!json.is_null()) {
@@ -218,6 +253,7 @@ public:
     type.kind = static_cast<ArgumentType::Kind>(kind - kindNames.begin());
     type.isTrial = json.contains("trial");
     type.group = readInteger(json, "group", int64_t{1});
+    type.rank = readInteger(json, "rank", int32_t{0});
     require(type.group >= 1, "a group has no elements");
     if (type.isTensor() || json.contains("dtype"))
       type.dtype = readDType(json.at("dtype"));
@@ -228,6 +264,11 @@ public:
   template <typename T>
   void operator()(const char *key, T &value) {
     read(current->at(key), value);
+  }
+
+  void unlessEmpty(const char *key, auto &list) {
+    if (current->contains(key))
+      (*this)(key, list);
   }
 
   void bytes(const char *key, std::string &value) {
@@ -258,14 +299,57 @@ bool statesEveryParameter(const Step<StoredCode> &step) {
          });
 }
 
+/// Whether each names only those before it, of which `count` precede the list.
+bool isOrdered(const Formulas &formulas, int64_t count) {
+  return std::ranges::all_of(formulas, [&](const Formula &formula) {
+    auto [least, most] = std::minmax<int64_t>({formula.lhs, formula.rhs});
+    return count++, formula.isLeaf() || (least >= 0 && most < count - 1);
+  });
+}
+
+bool fitsFormulas(const StoredInstance &instance) {
+  const Typing &typing = instance.typing;
+  int64_t count = std::ssize(typing.formulas);
+  auto isKnown = [&](FormulaId id) { return id >= 0 && id < count; };
+  bool fits = isOrdered(typing.formulas, 0) &&
+              typing.shapes.size() == typing.results.size();
+  for (const ResultShape &shape : typing.shapes)
+    fits &=
+        std::ranges::all_of(shape.extents, isKnown) &&
+        std::ranges::is_permutation(
+            shape.order,
+            std::views::iota(0, static_cast<int32_t>(shape.extents.size())));
+  std::vector<bool> isTensor;
+  for (const ArgumentType &type : instance.types)
+    if (type.kind != ArgumentType::Known)
+      isTensor.push_back(type.isTensor());
+  for (int32_t operand : typing.updated)
+    fits &= operand >= 0 && operand < std::ssize(isTensor) && isTensor[operand];
+  for (const StoredVariant &variant : instance.variants) {
+    const Program<StoredCode> &program = variant.program;
+    fits &= isOrdered(program.formulas, std::ssize(typing.formulas));
+    count = std::ssize(typing.formulas) + std::ssize(program.formulas);
+    fits &= std::ranges::all_of(program.buffers, isKnown);
+    auto hasValue = [&](Slot slot) {
+      return slot.kind <= Slot::Number || isKnown(slot.operand);
+    };
+    for (const Step<StoredCode> &step : program.steps)
+      fits &= std::ranges::all_of(step.parameters, hasValue) &&
+              std::ranges::all_of(step.grid, hasValue);
+  }
+  return fits;
+}
+
 /// What launches index without looking.
 void validate(const StoredInstances &instances,
               const Declaration &declaration) {
   for (const StoredInstance &instance : instances) {
     require(instance.types.size() + declaration.returnsGradients ==
                     declaration.parameters.size() &&
-                (declaration.isRowwise ? !instance.typing.results.empty()
-                                       : hasEveryRole(instance)),
+                (declaration.form == FunctionForm::Tensors
+                     ? fitsFormulas(instance)
+                 : declaration.hasResults() ? !instance.typing.results.empty()
+                                            : hasEveryRole(instance)),
             "a kernel's types do not fit its parameters");
     require(
         std::ranges::all_of(instance.typing.results, &ArgumentType::isTensor),
@@ -283,7 +367,7 @@ void validate(const StoredFunction &function) {
   require(function.defaults.size() == count,
           "a kernel's defaults do not fit its parameters");
   validate(function.instances, function.declaration);
-  for (const auto &[facts, forward, backward] : function.derivatives) {
+  for (const auto &[facts, forward, backward, digest] : function.derivatives) {
     bool fits = facts.types.size() == count && facts.wanted.size() == count &&
                 facts.savesParameter.size() == count &&
                 facts.sameGradient.size() == count &&

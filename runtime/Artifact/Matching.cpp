@@ -141,7 +141,7 @@ std::string explain(Misfit misfit, size_t slot, const StoredVariant &variant,
                : "was not compiled for " + name +
                      " to share memory with another tensor; add a signature "
                      "that has @NAME for it";
-  if (!call.getDeclaration().isRowwise)
+  if (!call.getDeclaration().hasResults())
     return "needs " + (isAddress ? "the address of " + name : name) +
            " to be " +
            (assumed.value ? std::to_string(*assumed.value) : multiple);
@@ -213,6 +213,13 @@ std::string explainMismatch(Candidates variants, const BoundCall &call) {
     return "has no code for rows of " + std::to_string(request.length) +
            "; it was compiled for " + join(widths);
   return explain(least.first, least.second, *closest, call);
+}
+
+long rankVariant(const StoredVariant &variant, const Place &place) {
+  for (const Step<StoredCode> &step : variant.program.steps)
+    if (!hasRoomFor(step.code.artifact.plan, place))
+      return 0;
+  return rankTarget(variant.getPlan(), place);
 }
 
 } // namespace normc

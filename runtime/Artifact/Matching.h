@@ -22,6 +22,9 @@ std::string explainMismatch(Candidates variants, const BoundCall &call);
 /// 90 for "sm_90", and zero for another vendor's.
 long capabilityOf(const std::string &architecture);
 
+/// Zero if its code cannot run there, and more for a closer target.
+long rankVariant(const StoredVariant &variant, const Place &place);
+
 } // namespace normc
 
 #endif // NORMC_RUNTIME_ARTIFACT_MATCHING_H

@@ -31,6 +31,7 @@ public:
         finishers[targetOf(variant) + totals] = &variant;
     }
     bool isRowwise = function.at("rowwise");
+    function["form"] = isRowwise ? "rows" : "pointers";
     migrate(function.at("instances"), isRowwise);
     for (Json &derivative : function.at("derivatives"))
       for (const char *pass : {"forward", "backward"})

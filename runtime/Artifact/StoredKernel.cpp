@@ -9,15 +9,60 @@
 namespace normc {
 namespace {
 
+std::string describeLayouts(const BoundArguments &call) {
+  std::string text;
+  for (const View &view : call.getViews())
+    text += (text.empty() ? "" : ", ") + view.describe() + " and strides " +
+            toString(view.strides);
+  return text;
+}
+
 class CompiledInstance : public Instance {
 public:
   explicit CompiledInstance(const StoredInstance &stored)
-      : Instance(stored.typing) {
+      : Instance(stored.typing), digest(stored.digest) {
     for (const StoredVariant &variant : stored.variants)
       variants.push_back(&variant);
   }
 
   bool specialises(int64_t) override { return true; }
+
+  /// The first that serves has the most assumptions.
+  const LoadedProgram &findProgram(BoundCall &call) override {
+    const Place &place = call.getPlace();
+    Schedule pinned = Schedule::parse(call.getRequest().schedule);
+    const StoredVariant *best = nullptr;
+    long closest = 0;
+    bool hasTarget = false;
+    for (const StoredVariant *variant : variants) {
+      long rank = rankVariant(*variant, place);
+      hasTarget |= rank > 0;
+      if (rank > closest &&
+          (pinned == Schedule() || pinned == variant->pinned) &&
+          call.meets(variant->program.formulas, nullptr))
+        best = variant, closest = rank;
+    }
+    Key key;
+    key.add(best);
+    key.add(&place);
+    if (best)
+      if (const LoadedProgram &program =
+              loaded.get(key.str(),
+                         [&] {
+                           return std::make_unique<LoadedProgram>(
+                               loadStored(*best, place));
+                         });
+          call.meets(program.formulas, &program))
+        return program;
+    refuseArgument(
+        "the artifact has no code for " + call.getDeclaration().name +
+        (hasTarget ? " with " + describeLayouts(call) +
+                         "; build it for tensors with these extents, strides "
+                         "and alignment, or with ? for an extent"
+                   : " that runs on " + place.name));
+  }
+
+  const std::string &digest;
 
 private:
   LoadedProgram load(const BoundCall &call) override {
@@ -29,6 +74,7 @@ private:
   }
 
   std::vector<const StoredVariant *> variants;
+  Memo<LoadedProgram> loaded;
 };
 
 /// Code for an integer of no particular width serves both.
@@ -48,6 +94,25 @@ public:
 
   const Constant &getDefault(size_t parameter) override {
     return function->defaults[parameter];
+  }
+
+  Instance &findInstance(BoundArguments &call) override {
+    bool hasTypes = false;
+    for (const StoredInstance &instance : instances) {
+      if (!std::ranges::equal(instance.types, call.getTypes(), servesType))
+        continue;
+      hasTypes = true;
+      Key key;
+      key.add(&instance);
+      if (call.meets(instance.typing))
+        return opened.get(key.str(), [&] {
+          return std::make_unique<CompiledInstance>(instance);
+        });
+    }
+    refuseArgument(
+        "the artifact has no code for " + declaration.name +
+        (hasTypes ? " with " + describeLayouts(call) + ", and these numbers"
+                  : contrast(call.getTypes())));
   }
 
 private:
@@ -83,17 +148,23 @@ private:
     return text;
   }
 
-  std::unique_ptr<Derivative> makeDerivative(Types types, Flags wanted,
-                                             Flags) override {
-    for (const auto &[facts, forward, backward] : function->derivatives)
+  std::unique_ptr<Derivative> makeDerivative(const BoundArguments &call,
+                                             Flags wanted, Flags) override {
+    Types types = call.getTypes();
+    bool isOfTensors = declaration.form == FunctionForm::Tensors;
+    for (const auto &[facts, forward, backward, digest] : function->derivatives)
       if (areSameTypes(facts.types, types) &&
+          (!isOfTensors ||
+           digest == static_cast<const CompiledInstance &>(call.getInstance())
+                         .digest) &&
           std::ranges::equal(facts.wanted, wanted))
         return std::make_unique<Derivative>(
             facts,
             std::make_unique<StoredKernel>(function, declaration, forward),
             std::make_unique<StoredKernel>(
                 function, facts.nameBackward(declaration), backward));
-    getInstance(types);
+    if (!isOfTensors)
+      getInstance(types);
     std::string names;
     for (size_t i = 0; i < wanted.size(); ++i)
       if (wanted[i])
@@ -106,6 +177,8 @@ private:
 
   std::shared_ptr<const StoredFunction> function;
   const StoredInstances &instances;
+  /// Of a tensor function.
+  Memo<CompiledInstance> opened;
 };
 
 } // namespace

@@ -20,6 +20,8 @@ public:
     bool repeatsGradients = false;
     /// Otherwise a 16-bit operand that rows share gets a 16-bit gradient.
     bool widensSums = false;
+    /// Otherwise a gradient comes in in the memory format of its result.
+    bool isContiguous = false;
   };
 
   /// Throws Failure.
@@ -29,7 +31,7 @@ public:
   const normc_call &getCall() const { return backward->call; }
 
 private:
-  const DLTensor *describe(DType dtype, Extents shape);
+  const DLTensor *describe(DType dtype, Extents shape, Extents strides);
 
   const Tape tape;
   std::deque<TensorCopy> tensors;

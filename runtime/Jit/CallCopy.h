@@ -10,15 +10,19 @@
 
 namespace normc {
 
-/// It has a shape of its own.
+/// It has a shape and strides of its own.
 struct TensorCopy : DLTensor {
   explicit TensorCopy(const DLTensor &original)
       : DLTensor(original), extents(shape, shape + ndim) {
     shape = extents.data();
+    if (strides) {
+      steps.assign(strides, strides + ndim);
+      strides = steps.data();
+    }
   }
   TensorCopy(const TensorCopy &) = delete;
 
-  Extents extents;
+  Extents extents, steps;
 };
 
 /// A tensor that is given twice stays one tensor.

@@ -86,6 +86,13 @@ std::unique_ptr<Derivative> derive(const JitKernel &kernel,
       derivative->sameGradient[parameter] = parameterOf[same];
   }
 
+  for (int32_t operand : typed.updated)
+    if (forward.savesArgument[operand])
+      refuseArgument(kernel.declaration.name + " changes '" +
+                     kernel.declaration.parameters[parameterOf[operand]].name +
+                     "' in place, but its backward needs the old value; return "
+                     "the new one instead");
+
   const Derivative &facts = *derivative;
   derivative->forward = std::make_unique<JitKernel>(
       kernel.declaration, kernel.source,

@@ -19,18 +19,36 @@ static Compiled compileCall(const BoundCall &call, Stage stage) {
   return compileVariant(instance.typed, instance.getRequest(call), stage);
 }
 
+/// A tensor function may have several kernels, whose texts follow each other.
+static std::string emitAll(const BoundCall &call, Stage stage, bool isText) {
+  if (call.getDeclaration().form != FunctionForm::Tensors)
+    return compileCall(call, stage).artifact.code;
+  auto [program, purposes] = planCall(call, JitInstance::findSchedule(call));
+  if (!isText && program.steps.size() != 1)
+    refuseArgument("this call takes " + std::to_string(program.steps.size()) +
+                   " kernels, which no one object file holds; emit them as "
+                   "text, or build an artifact");
+  std::string code;
+  for (const Step<KernelRequest> &step : program.steps)
+    code +=
+        compileVariant(step.code.typed, step.code.get(), stage).artifact.code;
+  return code;
+}
+
 std::string emit(const BoundCall &call, const std::string &form) {
+  if (form == "norm" && call.getDeclaration().form == FunctionForm::Tensors)
+    return JitInstance::of(call).typed.ir;
   if (form == "tile" || form == "llvm")
-    return compileCall(call, form == "tile" ? Stage::Tile : Stage::LLVM)
-        .artifact.code;
-  TargetInfo target = targetFor(*call.getRequest().place);
+    return emitAll(call, form == "tile" ? Stage::Tile : Stage::LLVM,
+                   /*isText=*/true);
+  TargetInfo target = targetFor(call.getPlace());
   bool hasCubin = target.codeForm == "ptx";
   if (form != target.codeForm && !(hasCubin && form == "cubin"))
     refuseArgument("cannot emit '" + form + "' for " + target.name +
                    "; its forms are tile, llvm" +
                    (hasCubin ? ", ptx and cubin"
                              : " and " + std::string(target.codeForm)));
-  std::string code = compileCall(call, Stage::Code).artifact.code;
+  std::string code = emitAll(call, Stage::Code, /*isText=*/form == "ptx");
   return form == "cubin" ? runPtxas(code, target.name).cubin : code;
 }
 
@@ -51,8 +69,9 @@ static std::string describeRegisters(const Artifact &artifact,
   }
 }
 
-std::string explain(const BoundCall &call) {
-  auto [artifact, facts, reasons] = compileCall(call, Stage::Code);
+static std::string explainKernel(const BoundCall &call,
+                                 const Compiled &compiled) {
+  const auto &[artifact, facts, reasons] = compiled;
   const Plan &plan = artifact.plan;
   const Schedule &schedule = plan.schedule;
   TargetInfo target = targetFor(*call.getRequest().place);
@@ -84,10 +103,6 @@ std::string explain(const BoundCall &call) {
   line("streaming", isStreamed ? "yes" : "no");
 
   text += "why\n";
-  if (JitInstance::of(call).getRequest(call).schedule !=
-      call.getRequest().schedule)
-    reasons.front() = "normc tune found it, and keeps it in " +
-                      TuningTable::findFile().string();
   for (const std::string &reason : reasons)
     text += "  - " + reason + "\n";
 
@@ -114,6 +129,34 @@ std::string explain(const BoundCall &call) {
                        "second-stage reduction");
   line("written", llvm::Twine(facts.bytesWritten));
   line("shared by rows", llvm::Twine(facts.bytesShared) + ", read from cache");
+  return text;
+}
+
+std::string explain(const BoundCall &call) {
+  std::string tuned = "normc tune found it, and keeps it in " +
+                      TuningTable::findFile().string();
+  if (call.getDeclaration().form != FunctionForm::Tensors) {
+    Compiled compiled = compileCall(call, Stage::Code);
+    if (JitInstance::of(call).getRequest(call).schedule !=
+        call.getRequest().schedule)
+      compiled.reasons.front() = tuned;
+    return explainKernel(call, compiled);
+  }
+  std::string_view schedule = JitInstance::findSchedule(call);
+  auto [program, purposes] = planCall(call, schedule);
+  std::string text;
+  if (schedule != call.getRequest().schedule)
+    text = formatv("{0}: {1}\n\n", schedule, tuned);
+  for (auto [i, step] : llvm::enumerate(program.steps)) {
+    Compiled compiled =
+        compileVariant(step.code.typed, step.code.get(), Stage::Code);
+    if (!step.code.schedule.empty() && schedule.empty())
+      compiled.reasons.front() =
+          "the layout of the tensors gives " + step.code.schedule;
+    text +=
+        formatv("{0}step {1} of {2}: {3}\n{4}", i ? "\n" : "", i + 1,
+                purposes.size(), purposes[i], explainKernel(call, compiled));
+  }
   return text;
 }
 

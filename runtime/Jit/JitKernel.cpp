@@ -71,7 +71,7 @@ LoadedProgram JitInstance::load(const BoundCall &call) {
 
 static Declaration declarationOf(const frontend::Function &function) {
   Declaration declaration{function.name, function.signature, function.doc,
-                          function.isRowwise};
+                          function.form};
   for (const frontend::Parameter &parameter : function.parameters) {
     const std::optional<frontend::Expr> &value = parameter.defaultValue;
     declaration.parameters.push_back(
@@ -103,20 +103,23 @@ const Constant &JitKernel::getDefault(size_t parameter) {
 }
 
 static TypedKernel typeSource(const frontend::FunctionRef &source,
-                              const Declaration &declaration, Types types) {
-  return computeInterruptibly([source, call = declaration.describeCall(types),
+                              const Declaration &declaration, Types types,
+                              Example example) {
+  return computeInterruptibly([source, example = std::move(example),
+                               call = declaration.describeCall(types),
                                own = std::vector(types.begin(), types.end())] {
-    llvm::Expected<TypedKernel> typed = typeKernel(source, own);
+    llvm::Expected<TypedKernel> typed = typeKernel(source, own, example);
     if (!typed)
       unwrap(withNote(typed.takeError(), "note: in the call " + call));
     return std::move(*typed);
   });
 }
 
-std::unique_ptr<Instance> JitKernel::makeInstance(Types types) {
+std::unique_ptr<Instance> JitKernel::type(Types types, Example example) {
   catchFatalErrors();
   TypedKernel typed =
-      typer ? typer(types) : typeSource(source, declaration, types);
+      typer ? typer(types)
+            : typeSource(source, declaration, types, std::move(example));
   Key key;
   addTypes(key, types, /*withConstants=*/false);
   return std::make_unique<JitInstance>(
@@ -124,9 +127,32 @@ std::unique_ptr<Instance> JitKernel::makeInstance(Types types) {
       budgets.get(key.str(), std::make_unique<WidthBudget>));
 }
 
-std::unique_ptr<Derivative> JitKernel::makeDerivative(Types types, Flags wanted,
-                                                      Flags shared) {
-  return derive(*this, getTyped(types), types, wanted, shared);
+Instance &JitKernel::findInstance(BoundArguments &call) {
+  Types types = call.getTypes();
+  if (typer) {
+    Instance &only = getInstance(types);
+    if (!call.meets(only.typing))
+      refuseArgument("this derivative of " + declaration.name +
+                     " was derived for other shapes or numbers; call "
+                     "normc_differentiate for each call");
+    return only;
+  }
+  Key key;
+  addTypes(key, types);
+  return typings.get(key.str(), std::make_unique<Guarded<Instance>>)
+      .get(
+          [&](const Instance &instance) { return call.meets(instance.typing); },
+          [&] { return type(types, makeExample(call)); });
+}
+
+std::unique_ptr<Derivative>
+JitKernel::makeDerivative(const BoundArguments &call, Flags wanted,
+                          Flags shared) {
+  const TypedKernel &typed =
+      declaration.form == FunctionForm::Tensors
+          ? static_cast<const JitInstance &>(call.getInstance()).typed
+          : getTyped(call.getTypes());
+  return derive(*this, typed, call.getTypes(), wanted, shared);
 }
 
 } // namespace normc

@@ -4,6 +4,7 @@
 #define NORMC_RUNTIME_JIT_JITKERNEL_H
 
 #include "compiler/Driver/Compiler.h"
+#include "runtime/Jit/Variants.h"
 #include "runtime/Launch/Kernel.h"
 
 #include "runtime/Launch/Derivative.h"
@@ -35,6 +36,9 @@ public:
   bool specialises(int64_t width) override;
   /// The call's, with a tuned schedule if there is one.
   VariantRequest getRequest(const BoundCall &call) const;
+  const LoadedProgram &findProgram(BoundCall &call) override;
+  /// Of a tensor function: the call's own, or else a tuned one.
+  static std::string_view findSchedule(const BoundCall &call);
 
   const TypedKernel typed;
   /// Of the IR. An artifact's code for it is found by this.
@@ -45,6 +49,8 @@ private:
   LoadedProgram load(const BoundCall &call) override;
 
   WidthBudget &widths;
+  Memo<Guarded<LoadedProgram>> programs;
+  mutable Memo<std::string> tuned;
 };
 
 class JitKernel : public Kernel {
@@ -58,6 +64,7 @@ public:
             const TypedKernel *original = nullptr);
 
   const Constant &getDefault(size_t parameter) override;
+  Instance &findInstance(BoundArguments &call) override;
   const TypedKernel &getTyped(Types types) {
     return static_cast<JitInstance &>(getInstance(types)).typed;
   }
@@ -68,15 +75,31 @@ public:
   const TypedKernel *const original = nullptr;
 
 private:
-  std::unique_ptr<Instance> makeInstance(Types types) override;
-  std::unique_ptr<Derivative> makeDerivative(Types types, Flags wanted,
+  std::unique_ptr<Instance> makeInstance(Types types) override {
+    return type(types, {});
+  }
+  std::unique_ptr<Instance> type(Types types, Example example);
+  std::unique_ptr<Derivative> makeDerivative(const BoundArguments &call,
+                                             Flags wanted,
                                              Flags shared) override;
 
   Typer typer;
   /// Each launch asks for these, so they are found without a lock.
   std::vector<Once<Constant>> defaults{declaration.parameters.size()};
   Memo<WidthBudget> budgets;
+  /// Of a tensor function.
+  Memo<Guarded<Instance>> typings;
 };
+
+Example makeExample(const BoundArguments &call);
+
+struct TensorProgram {
+  Program<KernelRequest> program;
+  /// For people: what each step does.
+  std::vector<std::string> purposes;
+};
+/// Throws Failure.
+TensorProgram planCall(const BoundCall &call, std::string_view schedule);
 
 /// `typed` is the kernel for these types, and must outlive the result.
 std::unique_ptr<Derivative> derive(const JitKernel &kernel,

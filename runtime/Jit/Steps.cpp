@@ -57,7 +57,7 @@ static const TypedKernel &findSecondStage(size_t sumCount, Types types,
                body += llvm::formatv(onCpu ? cpuStep : gpuStep, i);
              }
              return std::make_unique<JitKernel>(unwrap(frontend::Module::define(
-                 "<second stage>", 1, head + body, /*isRowwise=*/false,
+                 "<second stage>", 1, head + body, FunctionForm::Pointers,
                  {{"nl", frontend::Symbol{"normc.language"}},
                   {"SPAN", Constant(int64_t{cpuSpan})}})));
            })

@@ -59,7 +59,8 @@ Trial::Trial(Kernel &kernel, const normc_call &described, const Place &place)
     auto [entry, isNew] = self.wanted.try_emplace(
         result->index,
         DLTensor{nullptr, result->device, result->ndim, result->dtype,
-                 const_cast<int64_t *>(result->shape)});
+                 const_cast<int64_t *>(result->shape),
+                 const_cast<int64_t *>(result->strides)});
     if (isNew)
       self.realise(entry->second);
     return &entry->second;

@@ -1,4 +1,5 @@
-// Times the schedules of a row function on a device, and keeps the best.
+// Times the schedules of a row or a tensor function on a device, and keeps the
+// best.
 
 #include "runtime/Jit/Inspect.h"
 
@@ -86,6 +87,34 @@ std::vector<Candidate> listCandidates(const BoundCall &call) {
   return candidates;
 }
 
+/// For a tensor function. What is pinned holds for all its large steps.
+std::vector<Candidate> listPins(const BoundCall &call) {
+  std::vector<Schedule> pins{{}};
+  for (int64_t vector = 4; call.getPlace().isCpu && vector <= 16; vector *= 2)
+    pins.push_back({.vectorWidth = vector});
+  for (int64_t threads = 8; !call.getPlace().isCpu && threads <= 512;
+       threads *= 2)
+    for (int64_t block = std::max<int64_t>(threads, 128); block <= 512;
+         block *= 2)
+      pins.push_back(
+          {.threadsPerRow = threads, .rowsPerBlock = block / threads});
+  std::vector<Candidate> candidates;
+  for (const Schedule &pin : pins) {
+    try {
+      for (const Step<KernelRequest> &step :
+           planCall(call, pin.str()).program.steps)
+        loadVariant(step.code.typed, step.code.get());
+      candidates.push_back({pin.str()});
+    } catch (const Failure &failure) {
+      if (failure.kind != ErrorKind::Argument || candidates.empty())
+        throw;
+    }
+  }
+  // An empty one would leave the call to an earlier entry of the table.
+  candidates.front().schedule = "default";
+  return candidates;
+}
+
 std::string tuneCall(Kernel &kernel, const normc_call &call,
                      const std::filesystem::path &file) {
   // Less may be noise.
@@ -99,7 +128,9 @@ std::string tuneCall(Kernel &kernel, const normc_call &call,
   std::optional<Gpu::Scope> primaryContext;
   if (place.gpu)
     primaryContext.emplace(*place.gpu);
-  std::vector<Candidate> candidates = listCandidates(bound);
+  std::vector<Candidate> candidates =
+      kernel.declaration.form == FunctionForm::Tensors ? listPins(bound)
+                                                       : listCandidates(bound);
   size_t count = candidates.size();
   {
     // Tuners that share a table compile at once, but time by turns.
@@ -121,10 +152,13 @@ std::string tuneCall(Kernel &kernel, const normc_call &call,
       file, bound,
       {gains ? best.schedule : "", best.microseconds, usual.microseconds});
   std::string report =
-      llvm::formatv("{0} at width {1} on {2}: {3} schedule(s) timed\n"
+      llvm::formatv("{0} at {1} on {2}: {3} schedule(s) timed\n"
                     "  default {4,9:F1} us  {5}\n",
-                    kernel.declaration.name, subject->width, subject->device,
-                    count, usual.microseconds, usual.schedule);
+                    kernel.declaration.name,
+                    kernel.declaration.form == FunctionForm::Tensors
+                        ? toString(bound.getViews().front().shape)
+                        : "width " + std::to_string(subject->width),
+                    subject->device, count, usual.microseconds, usual.schedule);
   report += gains ? llvm::formatv("  best    {0,9:F1} us  {1}\n",
                                   best.microseconds, best.schedule)
                         .str()
@@ -135,7 +169,7 @@ std::string tuneCall(Kernel &kernel, const normc_call &call,
 } // namespace
 
 std::string tune(Kernel &kernel, const normc_call &call, bool backward) {
-  if (!kernel.declaration.isRowwise)
+  if (!kernel.declaration.hasResults())
     refuseArgument(kernel.declaration.name +
                    " is a pointer-level kernel, which cannot be run on made-up "
                    "data; tune it with normc.autotune");
@@ -149,10 +183,14 @@ std::string tune(Kernel &kernel, const normc_call &call, bool backward) {
                                    "set NORMC_TUNING_FILE");
   // So that a mistake shows before the work.
   TuningTable::read(file);
-  BoundCall(kernel, call, inspect).getRequest();
+  BoundCall bound(kernel, call, inspect);
 
   CallCopy large(call);
-  closeAxes(large, (place.gpu ? 128 : 32) << 20);
+  if (kernel.declaration.form == FunctionForm::Rows)
+    closeAxes(large, (place.gpu ? 128 : 32) << 20);
+  else if (std::ranges::any_of(bound.getViews(), &View::openDims))
+    refuseArgument("a tensor function is tuned for one shape, so give every "
+                   "extent as a number");
   if (!backward)
     return tuneCall(kernel, large, file);
   const Derivative &derivative =

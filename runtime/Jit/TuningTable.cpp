@@ -12,6 +12,8 @@
 
 namespace fs = std::filesystem;
 
+#include <numeric>
+
 namespace normc {
 
 using Json = nlohmann::ordered_json;
@@ -34,6 +36,25 @@ static std::string describeCall(const BoundCall &call) {
   for (unsigned index : call.getRequest().summed)
     arguments.push_back("sums result " + std::to_string(index));
   return call.getDeclaration().name + "(" + llvm::join(arguments, ", ") + ")";
+}
+
+/// A tensor function's entry is for exactly these.
+static std::string describeLayouts(const BoundCall &call) {
+  std::string text;
+  for (const View &view : call.getViews())
+    text += " " + toString(view.shape) + ":" + toString(view.strides);
+  for (auto [i, operand] : llvm::enumerate(call.getOperands()))
+    if (!operand.tensor &&
+        call.getTypes()[call.findParameter(static_cast<int32_t>(i))].kind ==
+            ArgumentType::Integer)
+      text += " " + std::to_string(operand.bits);
+  return text;
+}
+
+int64_t TuningTable::countElements(const BoundCall &call) {
+  const Extents &shape = call.getViews().front().shape;
+  return std::accumulate(shape.begin(), shape.end(), int64_t{1},
+                         std::multiplies());
 }
 
 static std::string digestMeaning(const BoundCall &call) {
@@ -62,6 +83,13 @@ static bool hasBorrowedName(const BoundCall &call) {
 std::optional<TuningTable::Subject>
 TuningTable::Subject::of(const BoundCall &call) {
   const Place &place = *call.getRequest().place;
+  if (call.getDeclaration().form == FunctionForm::Tensors && place.isReal() &&
+      !call.getViews().front().shape.empty()) {
+    std::string layouts = describeLayouts(call);
+    return Subject{nameDevice(place), describeCall(call) + layouts,
+                   digestOf(digestMeaning(call) + layouts), countElements(call),
+                   "aligned"};
+  }
   std::string_view rows = call.describeAlignment();
   if (rows.empty() || !place.isReal())
     return std::nullopt;

@@ -53,6 +53,8 @@ public:
   /// Empty if there is none.
   std::string_view findSchedule(const BoundCall &call) const;
   bool hasWidth(int64_t width) const;
+  /// Of a tensor function's first tensor. It is the width of its entry.
+  static int64_t countElements(const BoundCall &call);
 
 private:
   using Entries = std::map<Subject, Result>;

@@ -24,18 +24,34 @@ BoundArguments::BoundArguments(Kernel &kernel, const normc_call &call,
     requireSameDevice(views.front(), view);
   if (!views.empty())
     device = views.front().device;
-  if (function.isRowwise)
-    classifyRows();
+  if (function.hasResults())
+    classifyTensors();
 }
 
 View BoundArguments::makeView(const DLTensor &tensor, std::string_view name) {
-  if (purpose == Purpose::Launch)
-    return View::of(tensor, name);
+  const Declaration &function = kernel.declaration;
+  bool hasLayout = function.form == FunctionForm::Tensors;
+  if (purpose == Purpose::Launch) {
+    // Of a tensor that it does not read, a backward needs the shape alone.
+    if (!hasLayout || !function.returnsGradients ||
+        tensor.byte_offset != unreadOffset)
+      return View::of(tensor, name);
+    View view = View::layoutOf(tensor, name);
+    view.device = tensor.device;
+    return view;
+  }
   if (purpose == Purpose::Describe)
-    return View::shapeOf(tensor, name);
+    return hasLayout ? View::layoutOf(tensor, name)
+                     : View::shapeOf(tensor, name);
   size_t number = std::ranges::find(standIns, &tensor) - standIns.begin();
   standIns.push_back(&tensor);
-  return View::standIn(tensor, name, number);
+  View view = View::standIn(tensor, name, number);
+  if (!hasLayout || !view.openDims)
+    return view;
+  Extents strides = makeDense(view.shape, findOrder(view));
+  DLTensor dense = tensor;
+  dense.strides = strides.data();
+  return View::standIn(dense, name, number);
 }
 
 void BoundArguments::bind(size_t index, const normc_value &value) {
@@ -48,8 +64,9 @@ void BoundArguments::bind(size_t index, const normc_value &value) {
       refuseArgument("'" + parameter.name +
                      "' is a constexpr, so it cannot be a tensor");
     const DLTensor &tensor = *value.as.tensor;
-    if (purpose == Purpose::Inspect && function.isRowwise && tensor.ndim > 0 &&
-        tensor.shape && tensor.shape[tensor.ndim - 1] == anyExtent)
+    if (purpose == Purpose::Inspect && function.form == FunctionForm::Rows &&
+        tensor.ndim > 0 && tensor.shape &&
+        tensor.shape[tensor.ndim - 1] == anyExtent)
       refuseArgument(
           "'" + parameter.name +
           "' needs a number for its last axis: code is compiled for a width");
@@ -62,7 +79,8 @@ void BoundArguments::bind(size_t index, const normc_value &value) {
     bindConstant(parameter, toConstant(value, parameter.name));
   } else if (parameter.hasDefault) {
     bindConstant(parameter, kernel.getDefault(index));
-  } else if (parameter.isConstexpr && !function.isRowwise && !pickedParameter) {
+  } else if (parameter.isConstexpr && !function.hasResults() &&
+             !pickedParameter) {
     pickedParameter = types.size();
     types.emplace_back();
   } else {
@@ -83,6 +101,10 @@ void BoundArguments::bindConstant(const Declaration::Parameter &parameter,
   if (std::holds_alternative<std::string>(constant) && parameter.isFlag)
     refuseArgument("'" + parameter.name + "' is the string " +
                    toString(constant) + "; write True or False");
+  if (std::holds_alternative<Integers>(constant) &&
+      kernel.declaration.form != FunctionForm::Tensors)
+    refuseArgument("'" + parameter.name +
+                   "' is a tuple, which only a tensor function takes");
   const auto *integer = std::get_if<int64_t>(&constant);
   const auto *real = std::get_if<double>(&constant);
   if (parameter.isNonnegative &&
@@ -95,16 +117,18 @@ void BoundArguments::bindConstant(const Declaration::Parameter &parameter,
   }
   ArgumentType &type = types.emplace_back();
   type.kind = integer ? ArgumentType::Integer : ArgumentType::Real;
-  if (integer && !kernel.declaration.isRowwise)
+  if (integer && !kernel.declaration.hasResults())
     type.dtype = std::in_range<int32_t>(*integer) ? DType::Int32 : DType::Int64;
   operands.push_back({.bits = integer ? std::bit_cast<uint64_t>(*integer)
                                       : std::bit_cast<uint64_t>(*real)});
 }
 
-void BoundArguments::classifyRows() {
+void BoundArguments::classifyTensors() {
   const Declaration &function = kernel.declaration;
   if (call.grid_rank)
-    refuseArgument(function.name + " is a row function, so it takes no grid");
+    refuseArgument(function.name + " is a " +
+                   (function.form == FunctionForm::Rows ? "row" : "tensor") +
+                   " function, so it takes no grid");
   if (views.empty())
     refuseArgument("no argument is a tensor in the call " +
                    function.describeCall(getTypes()));
@@ -114,8 +138,19 @@ void BoundArguments::classifyRows() {
     operands.pop_back();
     types.pop_back();
   }
-  broadcast = Broadcast(getViews(), givenWidth);
   const View *view = views.data();
+  if (function.form == FunctionForm::Tensors) {
+    for (ArgumentType &type : types)
+      if (type.isTensor()) {
+        type.kind = ArgumentType::Array;
+        type.rank = static_cast<int32_t>(view++->shape.size());
+      }
+    instance = &kernel.findInstance(*this);
+    if (!instance->typing.updated.empty())
+      kernel.mayUpdate.store(true, std::memory_order_relaxed);
+    return;
+  }
+  broadcast = Broadcast(getViews(), givenWidth);
   for (ArgumentType &type : types)
     if (type.isTensor())
       type.kind =

@@ -9,9 +9,13 @@
 
 namespace normc {
 
+/// The byte_offset of a tensor that a tensor function's backward does not read.
+inline constexpr uint64_t unreadOffset = UINT64_MAX;
+
 enum class Purpose : uint8_t {
   Launch,
   /// Only the tensors' dtypes and shapes count, and those may have symbols.
+  /// For a tensor function they have none, and their strides count too.
   Describe,
   /// The tensors have no memory, and the target need not be present.
   Inspect
@@ -35,11 +39,32 @@ public:
   }
   /// Of a row function.
   const Broadcast &getBroadcast() const { return broadcast; }
+  /// Other functions than a tensor function have one only in a BoundCall.
+  const Instance &getInstance() const { return *instance; }
+  /// `typing` is the function's, or that of its derived forward.
+  Extents shapeOf(const Typing &typing, size_t result) const;
+  size_t findParameter(int32_t operand) const;
+
+  // Of a tensor function.
+
+  /// In a BoundCall the results follow, with their twins for bits.
+  std::span<const Operand> getOperands() const {
+    return {operands.data(), operands.size()};
+  }
+  /// Computes its formulas, and says whether their guards hold.
+  bool meets(const Typing &typing);
+  /// The formulas' values.
+  std::span<const int64_t> getSizes() const {
+    return {sizes.data(), sizes.size()};
+  }
 
 protected:
   View makeView(const DLTensor &tensor, std::string_view name);
+  std::optional<int64_t> read(const Formula &leaf) const;
 
   Kernel &kernel;
+  Instance *instance = nullptr;
+  SmallList<int64_t, 384> sizes;
   const normc_call &call;
   Purpose purpose;
   SmallList<ArgumentType, 12> types;
@@ -58,7 +83,7 @@ private:
   void bind(size_t index, const normc_value &value);
   void bindConstant(const Declaration::Parameter &parameter,
                     const Constant &constant);
-  void classifyRows();
+  void classifyTensors();
 };
 
 } // namespace normc

@@ -16,7 +16,10 @@ public:
 
   void launch();
 
-  const Instance &getInstance() const { return *instance; }
+  const Place &getPlace() const { return *place; }
+  /// Computes a tensor function's program's formulas, and says whether their
+  /// guards hold. Until it is loaded, only that answer is right.
+  bool meets(const Formulas &formulas, const LoadedProgram *program);
   std::span<const View> getResults() const {
     return {results.data(), results.size()};
   }
@@ -41,10 +44,17 @@ public:
 private:
   // BoundCall.cpp
   const LoadedProgram &findVariantThatFits();
+  void checkResultCount(size_t count) const;
+  /// What the call gives or allocates for it. Null strides are contiguous.
+  View makeResult(size_t index, size_t count, DType dtype, Extents &shape,
+                  int64_t *strides);
 
   // RowBinding.cpp
   void bindRows();
-  View makeResult(size_t index, bool isGiven);
+
+  // TensorBinding.cpp
+  void bindTensors();
+  void addTensorResult(const View &view, size_t inputCount);
 
   // PointerBinding.cpp
   void bindPointers();
@@ -53,7 +63,6 @@ private:
   void findAliases();
 
   const Place *place;
-  Instance *instance = nullptr;
   Signature signature;
   Parameters parameters;
   /// Reserved ahead, because the signature points into it.

@@ -4,12 +4,14 @@
 
 #include <algorithm>
 
+#include <utility>
+
 namespace normc {
 
 Declaration DerivativeFacts::nameBackward(const Declaration &function) const {
   Declaration backward{.name = function.name + "_backward",
                        .text = function.name + "_backward(...)",
-                       .isRowwise = true,
+                       .form = function.form,
                        .returnsGradients = true,
                        .parameters = function.parameters};
   auto add = [&](const std::string &name) {
@@ -34,10 +36,10 @@ size_t DerivativeFacts::firstEqual(size_t parameter) const {
 const Derivative &Derivative::find(const BoundArguments &call,
                                    const uint8_t *wanted) {
   const Declaration &function = call.getDeclaration();
-  if (!function.isRowwise)
-    refuseArgument(
-        function.name +
-        " is a pointer-level kernel; only a row function has a backward");
+  if (!function.hasResults())
+    refuseArgument(function.name +
+                   " is a pointer-level kernel; only a row function or a "
+                   "tensor function has a backward");
   Types types = call.getTypes();
   SmallList<uint8_t, 16> flags(types.size()), shared(types.size());
   auto view = call.getViews().begin();
@@ -53,7 +55,16 @@ const Derivative &Derivative::find(const BoundArguments &call,
   if (std::ranges::count(flags, 1) == 0)
     refuseArgument("no tensor of floats needs a gradient in the call " +
                    function.describeCall(types));
-  return call.getKernel().getDerivative(types, {flags.data(), flags.size()},
+  if (function.form == FunctionForm::Tensors)
+    for (int32_t operand : call.getInstance().typing.updated) {
+      size_t i = call.findParameter(operand);
+      if (std::exchange(flags[i], 0) && wanted)
+        refuseArgument(function.name + " changes '" +
+                       function.parameters[i].name +
+                       "' in place, so that can have no gradient; write `x = x "
+                       "- y` for `x -= y`");
+    }
+  return call.getKernel().getDerivative(call, {flags.data(), flags.size()},
                                         {shared.data(), shared.size()});
 }
 
@@ -66,7 +77,8 @@ void Derivative::requireTypes(Types given) const {
 void Derivative::launchForward(
     const normc_call &call,
     const std::function<void(const BoundCall &)> &visit) const {
-  if (call.result_count && call.result_count != results.size())
+  if (call.result_count && call.result_count != results.size() &&
+      !(call.flags & NORMC_CALL_RETURN_UPDATES))
     refuseArgument("the forward of " + forward->declaration.name + " has " +
                    std::to_string(ownResults) + " result(s) and then " +
                    std::to_string(results.size() - ownResults) +

@@ -1,4 +1,4 @@
-// The derivative of a row function, as two more row functions.
+// The derivative of a row or a tensor function, as two more of its kind.
 
 #ifndef NORMC_RUNTIME_LAUNCH_DERIVATIVE_H
 #define NORMC_RUNTIME_LAUNCH_DERIVATIVE_H
@@ -8,8 +8,9 @@
 namespace normc {
 
 struct DerivativeFacts {
-  /// The backward is a row function. Its arguments are, in order:
-  /// - the function's own, with None for each tensor that is not read;
+  /// The backward's arguments are, in order:
+  /// - the function's own, with None for each tensor that is not read, or for a
+  ///   tensor function one at unreadOffset;
   /// - one for each of the forward's results, None unless it is read;
   /// - one for each of the function's results: its gradient, or None;
   /// - one for each parameter: the dtype of its gradient, or None;

@@ -25,6 +25,8 @@ void addTypes(Key &key, Types types, bool withConstants) {
   for (const ArgumentType &type : types) {
     key.add(type.kind);
     key.add(type.dtype);
+    if (type.kind == ArgumentType::Array)
+      key.add(type.rank);
     if (!withConstants || type.kind != ArgumentType::Known)
       continue;
     key.add(type.isTrial);
@@ -33,6 +35,8 @@ void addTypes(Key &key, Types types, bool withConstants) {
         [&]<typename T>(const T &value) {
           if constexpr (std::is_same_v<T, std::string>)
             key.addText(value);
+          else if constexpr (std::is_same_v<T, Integers>)
+            key.addText(toString(value));
           else if constexpr (std::is_scalar_v<T>)
             key.add(value);
         },
@@ -84,15 +88,18 @@ Instance &Kernel::getInstance(Types types) {
   return instances.get(key.str(), [&] { return makeInstance(types); });
 }
 
-const Derivative &Kernel::getDerivative(Types types, Flags wanted,
-                                        Flags shared) {
+const Derivative &Kernel::getDerivative(const BoundArguments &call,
+                                        Flags wanted, Flags shared) {
   Key key;
-  addTypes(key, types);
+  if (declaration.form == FunctionForm::Tensors)
+    key.add(&call.getInstance());
+  else
+    addTypes(key, call.getTypes());
   for (Flags flags : {wanted, shared})
     for (uint8_t flag : flags)
       key.add(flag);
   return derivatives.get(key.str(),
-                         [&] { return makeDerivative(types, wanted, shared); });
+                         [&] { return makeDerivative(call, wanted, shared); });
 }
 
 } // namespace normc

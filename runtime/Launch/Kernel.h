@@ -6,10 +6,12 @@
 
 #include "runtime/Launch/Memo.h"
 #include "runtime/Launch/Program.h"
+#include "support/FunctionForm.h"
 #include "support/Typing.h"
 
 namespace normc {
 
+class BoundArguments;
 class BoundCall;
 struct Derivative;
 struct Place;
@@ -34,12 +36,13 @@ struct Declaration {
   std::string describeArgument(Types types, size_t index) const;
   /// "f(x: float32 row, flag=True)".
   std::string describeCall(Types types) const;
+  bool hasResults() const { return form != FunctionForm::Pointers; }
 
   std::string name;
   /// "name(a, b=1)", as the source spells it.
   std::string text;
   std::string doc;
-  bool isRowwise = false;
+  FunctionForm form = FunctionForm::Pointers;
   /// Of a derived backward: its results have the shapes of operands, and its
   /// last parameter is the width.
   bool returnsGradients = false;
@@ -71,13 +74,16 @@ struct VariantRequest {
   void addTo(Key &key) const;
 };
 
-/// A kernel for one list of argument types.
+/// A kernel for one list of argument types. A tensor function's is also for the
+/// calls that meet its guards.
 class Instance {
 public:
   explicit Instance(Typing typing) : typing(std::move(typing)) {}
   virtual ~Instance() = default;
 
   const LoadedProgram &getVariant(const BoundCall &call);
+  /// That of a tensor function. The call is left with its formulas' values.
+  virtual const LoadedProgram &findProgram(BoundCall &call) = 0;
   /// Whether this width is to have code of its own.
   virtual bool specialises(int64_t width) = 0;
 
@@ -99,16 +105,21 @@ public:
   /// The parameter must have one.
   virtual const Constant &getDefault(size_t parameter) = 0;
   Instance &getInstance(Types types);
+  /// That of a tensor function. The call is left with its formulas' values.
+  virtual Instance &findInstance(BoundArguments &call) = 0;
   /// The flags are for each parameter: whether its gradient will be asked for,
   /// and whether it serves many rows, as a weight does.
-  const Derivative &getDerivative(Types types, Flags wanted, Flags shared);
+  const Derivative &getDerivative(const BoundArguments &call, Flags wanted,
+                                  Flags shared);
 
   const Declaration declaration;
+  /// Whether any call so far would change an argument in place.
+  std::atomic<bool> mayUpdate = false;
 
 private:
   virtual std::unique_ptr<Instance> makeInstance(Types types) = 0;
-  virtual std::unique_ptr<Derivative> makeDerivative(Types types, Flags wanted,
-                                                     Flags shared) = 0;
+  virtual std::unique_ptr<Derivative>
+  makeDerivative(const BoundArguments &call, Flags wanted, Flags shared) = 0;
 
   Memo<Instance> instances;
   Memo<Derivative> derivatives;

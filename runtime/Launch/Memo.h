@@ -4,6 +4,7 @@
 #define NORMC_RUNTIME_LAUNCH_MEMO_H
 
 #include "runtime/Launch/ForkGuard.h"
+#include "support/Error.h"
 #include "support/Interruption.h"
 
 #include <array>
@@ -113,6 +114,44 @@ private:
   std::mutex mutex;
   std::unordered_map<std::string, Once<T>, Hash, std::equal_to<>> slots;
   std::atomic<Entry *> latest = nullptr;
+};
+
+/// Values that each serve the calls that meet their guards.
+template <typename T>
+class Guarded {
+public:
+  /// The first that `serves`, which `make` adds if there is none.
+  template <typename Serves, typename Make>
+  T &get(Serves serves, Make make) {
+    // Each call tries them in turn.
+    constexpr int most = 1024;
+    Once<Link> *next = &first;
+    for (int count = 0; count < most; ++count) {
+      bool isNew = false;
+      Link &link = next->get([&] {
+        isNew = true;
+        return std::make_unique<Link>(make());
+      });
+      if (serves(*link.value))
+        return *link.value;
+      if (isNew)
+        refuseArgument("the call's sizes do not fit in 64 bits");
+      next = &link.next;
+    }
+    refuseArgument("this function has been specialised 1024 times, as its "
+                   "source needs a size or a number to be known that keeps "
+                   "changing; use that only in arithmetic and shapes");
+  }
+
+private:
+  struct Link {
+    explicit Link(std::unique_ptr<T> value) : value(std::move(value)) {}
+
+    std::unique_ptr<T> value;
+    Once<Link> next;
+  };
+
+  Once<Link> first;
 };
 
 /// A Memo that keeps a value only while someone else does. It must outlive all.

@@ -135,6 +135,8 @@ bool BoundCall::isStored(size_t parameter) const {
                                  [](const ArgumentType &type) {
                                    return type.kind != ArgumentType::Known;
                                  });
+  if (types[parameter].kind == ArgumentType::Array)
+    return std::ranges::count(instance->typing.updated, operand);
   return types[parameter].kind == ArgumentType::Pointer &&
          instance->typing.roles[operand].isStored;
 }

@@ -7,6 +7,7 @@
 #include "normc/normc.h"
 #include "runtime/Launch/SharedCode.h"
 #include "runtime/Launch/Signature.h"
+#include "support/Formulas.h"
 
 namespace normc {
 
@@ -26,15 +27,18 @@ struct Program {
   /// The same program, with `convert` applied to each step's code.
   template <typename Convert>
   auto map(Convert convert) const {
-    Program<decltype(convert(getMain()))> other{buffers};
+    Program<decltype(convert(getMain()))> other{buffers, {}, formulas};
     for (const Step<Code> &step : steps)
       other.steps.push_back({step.parameters, step.grid, convert(step.code)});
     return other;
   }
 
-  /// For each: the operand, a result, whose partial sums it holds.
+  /// For each: the operand, a result, whose partial sums it holds. In a tensor
+  /// function's program: the formula of its bytes.
   std::vector<int32_t> buffers;
   std::vector<Step<Code>> steps;
+  /// Of a tensor function: those that follow its instance's.
+  Formulas formulas;
 };
 
 using LoadedProgram = Program<SharedCode>;
@@ -43,6 +47,10 @@ using LoadedProgram = Program<SharedCode>;
 /// `device`. Throws Failure.
 void run(const LoadedProgram &program, const Signature &signature,
          const normc_call &call, const Place &place, DLDevice device);
+/// The same for a tensor function, whose formulas have these values.
+void run(const LoadedProgram &program, std::span<const Operand> operands,
+         std::span<const int64_t> sizes, const normc_call &call,
+         const Place &place, DLDevice device);
 
 } // namespace normc
 

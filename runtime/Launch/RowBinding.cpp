@@ -7,15 +7,6 @@
 
 namespace normc {
 
-/// How errors refer to a result.
-static std::string_view nameOfResult(size_t index, size_t count) {
-  static constexpr std::array<std::string_view, 8> names{
-      "out[0]", "out[1]", "out[2]", "out[3]",
-      "out[4]", "out[5]", "out[6]", "out[7]"};
-  return count > 1 && index < names.size() ? names[index]
-                                           : std::string_view("out");
-}
-
 /// The tile length of a general variant. Only rows that a GPU holds in its
 /// registers, as whole vectors, gain from the scheduler's finer classes.
 static int64_t generalLength(int64_t width, bool hasVectors) {
@@ -29,10 +20,7 @@ void BoundCall::bindRows() {
   const Declaration &function = kernel.declaration;
   instance = &kernel.getInstance(getTypes());
   const std::vector<ArgumentType> &expected = instance->typing.results;
-  if (call.result_count && call.result_count != expected.size())
-    refuseArgument(function.name + " has " + std::to_string(expected.size()) +
-                   " result(s), but 'out' has " +
-                   std::to_string(call.result_count));
+  checkResultCount(expected.size());
   Signature::Memory given = function.returnsGradients
                                 ? Signature::Memory::Gradient
                                 : Signature::Memory::Given;
@@ -43,8 +31,10 @@ void BoundCall::bindRows() {
   for (size_t i = 0; i < expected.size(); ++i) {
     const ArgumentType &type = expected[i];
     bool isGiven = call.result_count && call.results[i];
+    Extents shape = broadcast.shapeOf(type);
     requireSameDevice(views.front(),
-                      results.emplace_back(makeResult(i, isGiven)));
+                      results.emplace_back(makeResult(
+                          i, expected.size(), type.dtype, shape, nullptr)));
     signature.addResult(results.back(), type, isGiven ? given : allocated);
     hasWork |= !results.back().isEmpty();
   }
@@ -86,31 +76,6 @@ bool BoundCall::forgoPeeling() {
   parameters = {};
   signature.listParameters(parameters);
   return true;
-}
-
-View BoundCall::makeResult(size_t index, bool isGiven) {
-  const Typing &typed = instance->typing;
-  std::string_view name = kernel.declaration.returnsGradients
-                              ? "an outgoing gradient"
-                              : nameOfResult(index, typed.results.size());
-  if (isGiven)
-    return makeView(*call.results[index], name);
-
-  const ArgumentType &type = typed.results[index];
-  Extents shape = broadcast.shapeOf(type);
-  auto ndim = static_cast<int32_t>(shape.size());
-  if (purpose == Purpose::Inspect) {
-    standIns.push_back(nullptr);
-    return View::standIn(
-        {nullptr, device, ndim, toDLPack(type.dtype), shape.data()}, name,
-        standIns.size() - 1);
-  }
-  return makeView(
-      allocateResult(call,
-                     {index, typed.results.size(), typed.returnsTuple, device,
-                      toDLPack(type.dtype), ndim, shape.data()},
-                     name),
-      name);
 }
 
 } // namespace normc

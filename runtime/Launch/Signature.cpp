@@ -304,6 +304,8 @@ uint64_t Signature::evaluate(Slot slot, const Sharing &sharing) const {
     return buffer().count;
   case Slot::Columns:
     return buffer().columns;
+  case Slot::Formula:
+    throw Failure(ErrorKind::File, "a kernel takes a formula, and has none");
   case Slot::Spans:
     return countSpans(buffer());
   case Slot::AllSpans:

@@ -18,12 +18,21 @@ Tape::Tape(const Derivative &derivative, const BoundArguments &forward)
       views(forward.getViews().begin(), forward.getViews().end()) {
   const normc_call &call = forward.getCall();
   derivative.requireTypes(forward.getTypes());
+  for (size_t i = 0; isOfTensors() && i < derivative.results.size(); ++i)
+    shapes.push_back(forward.shapeOf(forward.getInstance().typing, i));
   const View *next = views.data();
+  int32_t operand = -1;
   for (size_t i = 0; i < derivative.types.size(); ++i) {
+    operand += derivative.types[i].kind != ArgumentType::Known;
     Argument &own = arguments.emplace_back(
         Argument{i < call.arg_count ? call.args[i] : normc_value{}});
     if (own.value.kind == NORMC_VALUE_STRING)
       own.value.as.string = strings.emplace_front(own.value.as.string).c_str();
+    if (own.value.kind == NORMC_VALUE_INTEGERS) {
+      auto &[items, list] = tuples.emplace_front();
+      items = std::get<Integers>(derivative.types[i].constant);
+      own.value.as.integers = &(list = {items.data(), items.size()});
+    }
     if (!derivative.types[i].isTensor())
       continue;
     own.view = next++;
@@ -31,9 +40,16 @@ Tape::Tape(const Derivative &derivative, const BoundArguments &forward)
       kept.push_back(*own.view);
     if (!derivative.wanted[i])
       continue;
+    for (size_t result = 0; isOfTensors() && result < derivative.ownResults;
+         ++result)
+      if (!std::ranges::count(
+              forward.getInstance().typing.shapes[result].sources, operand))
+        own.unrelated.push_back(result);
     auto twin = std::ranges::find_if(gradients, [&](size_t earlier) {
       return derivative.firstEqual(earlier) == derivative.firstEqual(i) &&
-             areAlike(*arguments[earlier].view, *own.view);
+             areAlike(*arguments[earlier].view, *own.view) &&
+             findGradientStrides(*arguments[earlier].view) ==
+                 findGradientStrides(*own.view);
     });
     own.gradient = twin - gradients.begin();
     if (twin == gradients.end())
@@ -42,9 +58,14 @@ Tape::Tape(const Derivative &derivative, const BoundArguments &forward)
 }
 
 void Tape::keep(std::span<const View> results) {
-  for (size_t i = 0; i < results.size(); ++i)
+  for (size_t i = 0; i < derivative.results.size(); ++i)
     if (derivative.savesResult[i])
       kept.push_back(results[i]);
+}
+
+Extents Tape::findGradientStrides(const View &operand) const {
+  return isOfTensors() ? makeDense(operand.shape, findOrder(operand))
+                       : Extents();
 }
 
 static void requireShape(const DLTensor &tensor, const Extents &expected,
@@ -61,11 +82,16 @@ BackwardCall::BackwardCall(const Tape &tape, Tensors kept, Tensors incoming,
                            Tensors outgoing, const normc_call &options)
     : call(options), tape(tape) {
   const Derivative &derivative = tape.derivative;
-  recorded.reserve(tape.kept.size());
+  recorded.reserve(tape.kept.size() +
+                   (tape.isOfTensors() ? tape.arguments.size() : 0));
+  const auto *first =
+      std::find_if(incoming, incoming + derivative.ownResults, std::identity());
+  bool anyComesIn = first != incoming + derivative.ownResults;
+  size_t taken = 0;
   auto takeKept = [&]() -> const DLTensor * {
     if (kept)
       return *kept++;
-    return &recorded.emplace_back(tape.kept.at(recorded.size()).toDLPack());
+    return &recorded.emplace_back(tape.kept.at(taken++).toDLPack());
   };
   for (size_t i = 0; const Tape::Argument &argument : tape.arguments) {
     bool isRead = derivative.savesParameter[i++];
@@ -77,6 +103,12 @@ BackwardCall::BackwardCall(const Tape &tape, Tensors kept, Tensors incoming,
       requireShape(*tensor, argument.view->shape, [&] {
         return "the kept '" + std::string(argument.view->name) + "'";
       });
+    if (argument.view && !isRead && tape.isOfTensors() && anyComesIn) {
+      DLTensor &unread = recorded.emplace_back(argument.view->toDLPack());
+      unread.device = View::findDevice(**first, "gradient");
+      unread.byte_offset = unreadOffset;
+      tensor = &unread;
+    }
     if (argument.view)
       addTensor(tensor);
     else
@@ -94,9 +126,7 @@ BackwardCall::BackwardCall(const Tape &tape, Tensors kept, Tensors incoming,
     addResult(incoming[i], i, "the gradient of result ");
   for (size_t i = 0; i < tape.arguments.size(); ++i)
     addGradient(outgoing[i], i);
-  if (gradients.empty() ||
-      std::all_of(incoming, incoming + derivative.ownResults,
-                  std::logical_not()))
+  if (gradients.empty() || !anyComesIn)
     refuseArgument("a backward needs a gradient to come in, and one to go out");
   arguments.push_back({NORMC_VALUE_INT, {.integer = tape.broadcast.width}});
 
@@ -105,6 +135,7 @@ BackwardCall::BackwardCall(const Tape &tape, Tensors kept, Tensors incoming,
   call.results = gradients.data();
   call.result_count = gradients.size();
   call.allocate = nullptr;
+  call.flags &= ~uint32_t{NORMC_CALL_RETURN_UPDATES};
 }
 
 void BackwardCall::addTensor(const DLTensor *tensor) {
@@ -115,8 +146,7 @@ void BackwardCall::addTensor(const DLTensor *tensor) {
 void BackwardCall::addResult(const DLTensor *tensor, size_t index,
                              const char *role) {
   if (tensor)
-    requireShape(*tensor,
-                 tape.broadcast.shapeOf(tape.derivative.results[index]),
+    requireShape(*tensor, tape.shapeOf(index),
                  [&] { return role + std::to_string(index); });
   addTensor(tensor);
 }

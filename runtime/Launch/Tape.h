@@ -12,6 +12,7 @@ namespace normc {
 /// It has the call's constants and shapes, and owns no tensor's memory.
 class Tape {
 public:
+  /// `forward` is a call of `derivative.forward`.
   Tape(const Derivative &derivative, const BoundArguments &forward);
   Tape(const Tape &) = delete;
   Tape &operator=(const Tape &) = delete;
@@ -22,10 +23,22 @@ public:
     const View *view = nullptr;
     /// Its place among the distinct gradients, if one is wanted.
     size_t gradient = SIZE_MAX;
+    /// The results of a tensor function whose gradients do not reach it.
+    std::vector<size_t> unrelated;
   };
 
   /// Notes where the forward has left its results.
   void keep(std::span<const View> results);
+
+  /// Those that a gradient should have. None means contiguous.
+  Extents findGradientStrides(const View &operand) const;
+  Extents shapeOf(size_t result) const {
+    return isOfTensors() ? shapes[result]
+                         : broadcast.shapeOf(derivative.results[result]);
+  }
+  bool isOfTensors() const {
+    return derivative.forward->declaration.form == FunctionForm::Tensors;
+  }
 
   const Derivative &derivative;
   const Broadcast broadcast;
@@ -39,6 +52,9 @@ public:
 private:
   SmallList<View, 4> views;
   std::forward_list<std::string> strings;
+  std::forward_list<std::pair<Integers, normc_integers>> tuples;
+  /// Of a tensor function's results.
+  std::vector<Extents> shapes;
 };
 
 /// A call of `Derivative::backward`. All functions throw Failure.

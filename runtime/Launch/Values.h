@@ -30,6 +30,11 @@ inline Constant toConstant(const normc_value &value, std::string_view name) {
     if (value.as.string)
       return std::string(value.as.string);
     break;
+  case NORMC_VALUE_INTEGERS:
+    if (const normc_integers *list = value.as.integers;
+        list && (list->items || !list->count))
+      return Integers(list->items, list->items + list->count);
+    break;
   case NORMC_VALUE_DTYPE:
     if (std::optional<DType> dtype = fromDLPack(value.as.dtype))
       return *dtype;

@@ -12,7 +12,8 @@ namespace normc {
   refuseArgument("'" + std::string(name) + "' " + problem);
 }
 
-static DLDevice checkDevice(DLDevice device, std::string_view name) {
+DLDevice View::findDevice(const DLTensor &tensor, std::string_view name) {
+  DLDevice device = tensor.device;
   if (device.device_type == kDLCPU || device.device_type == kDLCUDAHost ||
       device.device_type == kDLROCMHost)
     return {kDLCPU, 0};
@@ -67,15 +68,26 @@ View View::shapeOf(const DLTensor &tensor, std::string_view name) {
   return view;
 }
 
-View View::of(const DLTensor &tensor, std::string_view name) {
-  View view = shapeOf(tensor, name);
-  view.address = reinterpret_cast<uint64_t>(tensor.data) + tensor.byte_offset;
-  view.device = checkDevice(tensor.device, name);
+static void setStrides(View &view, const DLTensor &tensor) {
   if (std::ranges::any_of(view.shape,
                           [](int64_t extent) { return extent < 0; }) ||
       !measure(view, tensor.strides))
-    refuse(name, "has the shape " + toString(view.shape) +
-                     ", which no memory can hold with its strides");
+    refuse(view.name, "has the shape " + toString(view.shape) +
+                          ", which no memory can hold with its strides");
+}
+
+View View::layoutOf(const DLTensor &tensor, std::string_view name) {
+  View view = shapeOf(tensor, name);
+  setStrides(view, tensor);
+  view.end = view.begin = 0;
+  return view;
+}
+
+View View::of(const DLTensor &tensor, std::string_view name) {
+  View view = shapeOf(tensor, name);
+  view.address = reinterpret_cast<uint64_t>(tensor.data) + tensor.byte_offset;
+  view.device = findDevice(tensor, name);
+  setStrides(view, tensor);
   if (!view.isEmpty() && !tensor.data)
     refuse(name, "has no memory behind it");
   if (!view.isEmpty() && view.address & (view.elementBytes() - 1))
@@ -88,16 +100,37 @@ View View::standIn(const DLTensor &tensor, std::string_view name,
                    size_t number) {
   DLTensor concrete = tensor;
   Extents shape;
+  uint64_t openDims = 0;
   if (tensor.ndim > 0 && tensor.shape) {
-    shape.assign(tensor.shape, tensor.shape + tensor.ndim);
-    std::ranges::replace(shape, anyExtent, standInExtent);
+    for (int64_t extent : std::span(tensor.shape, tensor.ndim)) {
+      openDims |= uint64_t{extent < 0} << shape.size() % 64;
+      shape.push_back(extent == anyExtent ? standInExtent : std::abs(extent));
+    }
     concrete.shape = shape.data();
   }
   concrete.data = &concrete;
   concrete.byte_offset =
       ((number + 1) << 48) - reinterpret_cast<uint64_t>(&concrete);
   concrete.device = {kDLCPU, 0};
-  return of(concrete, name);
+  View view = of(concrete, name);
+  view.openDims = openDims;
+  return view;
+}
+
+SmallList<int32_t> findOrder(const View &view) {
+  SmallList<int32_t> order, placed;
+  for (int32_t dim = 0; dim < std::ssize(view.shape); ++dim) {
+    order.push_back(dim);
+    if (view.shape[dim] != 1 && view.strides[dim])
+      placed.push_back(dim);
+  }
+  SmallList<int32_t> sorted = placed;
+  std::ranges::sort(sorted, {}, [&](int32_t dim) {
+    return std::pair(-std::abs(view.strides[dim]), dim);
+  });
+  for (size_t i = 0; i < placed.size(); ++i)
+    order[placed[i]] = sorted[i];
+  return order;
 }
 
 DLTensor View::toDLPack() const {

@@ -24,14 +24,20 @@ struct View {
   static View of(const DLTensor &tensor, std::string_view name);
   /// Only its dtype and its shape, which may have negative extents.
   static View shapeOf(const DLTensor &tensor, std::string_view name);
-  /// A tensor that is only described, at a made-up aligned address.
+  /// As `of`, but it need have no memory.
+  static View layoutOf(const DLTensor &tensor, std::string_view name);
+  /// A tensor that is only described, at a made-up aligned address. An extent
+  /// below -1 is open too, and its view has the negation.
   static View standIn(const DLTensor &tensor, std::string_view name,
                       size_t number);
+
+  static DLDevice findDevice(const DLTensor &tensor, std::string_view name);
 
   /// It points into this view.
   DLTensor toDLPack() const;
   int64_t elementBytes() const { return bytesOf(dtype); }
   bool isEmpty() const { return begin == end; }
+  bool isOpen(size_t dim) const { return dim < 64 && (openDims >> dim & 1); }
   /// "'x' of shape [8, 4096]".
   std::string describe() const;
 
@@ -46,7 +52,23 @@ struct View {
   /// The lowest address of the tensor, and one past the highest.
   uint64_t begin = 0;
   uint64_t end = 0;
+  /// A bit for each dimension of a stand-in that is open.
+  uint64_t openDims = 0;
 };
+
+/// Its dimensions as they lie in memory, from the outermost in. One of 1, or an
+/// expanded one, stays where it is.
+SmallList<int32_t> findOrder(const View &view);
+/// The strides of a tensor with no gaps.
+Extents makeDense(const Extents &shape, const auto &order) {
+  Extents strides(shape.size());
+  uint64_t stride = 1;
+  for (size_t i = shape.size(); i-- > 0;) {
+    strides[order[i]] = static_cast<int64_t>(stride);
+    stride *= std::max<int64_t>(shape[order[i]], 1);
+  }
+  return strides;
+}
 
 std::string toString(const Extents &shape);
 /// "cpu", "cuda:0" or "hip:0".

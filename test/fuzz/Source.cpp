@@ -1,6 +1,7 @@
 // Kernel source, from its text to IR that must verify.
 
 #include "compiler/Frontend/Frontend.h"
+#include "dialects/Norm/Norm.h"
 #include "dialects/Tile/Tile.h"
 #include "test/fuzz/Targets.h"
 
@@ -20,8 +21,9 @@ static mlir::MLIRContext &getContext() {
   static int uses = 0;
   if (uses++ % usesEach == 0)
     context.emplace(mlir::MLIRContext::Threading::DISABLED)
-        .loadDialect<tile::TileDialect, mlir::func::FuncDialect,
-                     mlir::math::MathDialect, mlir::scf::SCFDialect>();
+        .loadDialect<norm::NormDialect, tile::TileDialect,
+                     mlir::func::FuncDialect, mlir::math::MathDialect,
+                     mlir::scf::SCFDialect>();
   return *context;
 }
 
@@ -37,7 +39,7 @@ static ArgumentType guessType(const Function &function,
     return {ArgumentType::Real};
   ArgumentType::Kind row =
       name.starts_with("c") ? ArgumentType::PerRow : ArgumentType::Row;
-  return {function.isRowwise ? row : ArgumentType::Pointer,
+  return {function.form != FunctionForm::Pointers ? row : ArgumentType::Pointer,
           dtypeNamed(name.rsplit('_').second).value_or(DType::Float32)};
 }
 
@@ -50,7 +52,15 @@ static llvm::Error emit(const FunctionRef &kernel) {
                            context, kernel, *parameter.defaultValue))});
     else
       types.push_back(guessType(*kernel.function, parameter));
-  EmittedKernel emitted = NORMC_TRY(emitKernel(context, kernel, types));
+  Example example;
+  for (ArgumentType &type : types) {
+    if (kernel.function->form == FunctionForm::Tensors && type.isTensor())
+      type = {.kind = ArgumentType::Array, .dtype = type.dtype, .rank = 3};
+    if (type.kind != ArgumentType::Known)
+      example.push_back({{2, 6, 4}, {24, 4, 1}, std::vector<bool>(3), 0, 2});
+  }
+  EmittedKernel emitted =
+      NORMC_TRY(emitKernel(context, kernel, types, example));
   require(mlir::succeeded(mlir::verify(*emitted.module)), "the IR is invalid");
   return llvm::Error::success();
 }

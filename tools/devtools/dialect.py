@@ -1,4 +1,4 @@
-"""Writes docs/dialect.md from the `tile` dialect's specification, given the path of llvm-tblgen."""
+"""Writes docs/dialect.md from the dialects' specifications, given the path of llvm-tblgen."""
 
 import json
 import subprocess
@@ -22,23 +22,32 @@ def _list(label: str, dag: dict[str, Any]) -> list[str]:
     return [f"{label} {', '.join(names)}."] if names else []
 
 
-def render(tblgen: Path) -> str:
-    headers = tblgen.resolve().parents[1] / "include"
-    command = [str(tblgen), "--dump-json", "-I.", f"-I{headers}", "dialects/Tile/TileOps.td"]
+def _describe(tblgen: Path, dialect: str) -> list[str]:
+    headers, prefix = tblgen.resolve().parents[1] / "include", dialect.title()
+    source = f"dialects/{prefix}/{prefix}Ops.td"
+    command = [str(tblgen), "--dump-json", "-I.", f"-I{headers}", source]
     records = json.loads(subprocess.check_output(command, cwd=ROOT))
 
     def of_class(name: str) -> list[dict[str, Any]]:
-        return [records[each] for each in records["!instanceof"][name] if each.startswith("Tile_")]
+        return [
+            records[each] for each in records["!instanceof"][name] if each.startswith(f"{prefix}_")
+        ]
 
-    parts = ["<!-- Made from dialects/Tile/*.td by `tools/dev format`. -->"]
-    parts += _section("# The `tile` dialect", records["Tile_Dialect"])
+    parts = _section(f"## The `{dialect}` dialect", records[f"{prefix}_Dialect"])
     for kind, sigil in (("TypeDef", "!"), ("AttrDef", "#")):
         for record in of_class(kind):
-            heading = f"## `{sigil}tile.{record['mnemonic']}`"
+            heading = f"### `{sigil}{dialect}.{record['mnemonic']}`"
             parts += _section(heading, record, *_list("It takes", record["parameters"]))
     for op in of_class("Op"):
-        parts += _section(f"## `tile.{op['opName']}`", op, *_list("It takes", op["arguments"]))
-    return "\n\n".join(parts) + "\n"
+        parts += _section(
+            f"### `{dialect}.{op['opName']}`", op, *_list("It takes", op["arguments"])
+        )
+    return parts
+
+
+def render(tblgen: Path) -> str:
+    parts = ["<!-- Made from dialects/*/*.td by `tools/dev format`. -->", "# The dialects"]
+    return "\n\n".join(parts + _describe(tblgen, "norm") + _describe(tblgen, "tile")) + "\n"
 
 
 if __name__ == "__main__":

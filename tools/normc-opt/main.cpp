@@ -5,6 +5,7 @@
 #include "compiler/Norm/Differentiate.h"
 #include "compiler/Targets/Targets.h"
 #include "compiler/Tile/Transforms/Passes.h"
+#include "dialects/Norm/Norm.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -13,9 +14,10 @@
 
 int main(int argc, char **argv) {
   mlir::DialectRegistry registry;
-  registry.insert<normc::tile::TileDialect, mlir::arith::ArithDialect,
-                  mlir::func::FuncDialect, mlir::LLVM::LLVMDialect,
-                  mlir::math::MathDialect, mlir::scf::SCFDialect>();
+  registry.insert<normc::norm::NormDialect, normc::tile::TileDialect,
+                  mlir::arith::ArithDialect, mlir::func::FuncDialect,
+                  mlir::LLVM::LLVMDialect, mlir::math::MathDialect,
+                  mlir::scf::SCFDialect>();
   for (const char *target : {"sm_90", "gfx942"})
     llvm::cantFail(normc::findTarget(target))->registerDialects(registry);
   mlir::registerCanonicalizerPass();

@@ -13,6 +13,9 @@ struct Marshal {
   normc::Value operator()(const std::string &text) const {
     return text.c_str();
   }
+  normc::Value operator()(const std::vector<int64_t> &items) const {
+    return list = {items.data(), items.size()};
+  }
   normc::Value operator()(const TensorType &type) const {
     return tensor.emplace(type, contents).getView();
   }
@@ -23,6 +26,7 @@ struct Marshal {
   const std::string &parameter;
   Contents contents;
   std::optional<Tensor> &tensor;
+  normc_integers &list;
 };
 } // namespace
 
@@ -51,12 +55,13 @@ Call::Call(const CallOptions &options, Contents contents)
   }
   if (options.grid)
     setGrid(*options.grid);
-  else if (contents == Contents::Elements && !kernel.isRowwise())
+  else if (contents == Contents::Elements && !kernel.hasResults())
     throw Error(kernel.name, " is a pointer-level kernel; give its number "
                              "of programs with --grid N[,N[,N]]");
 
   for (size_t i = 0; i < arguments.size(); ++i) {
-    Marshal marshal{kernel.parameters[i], contents, arguments[i].tensor};
+    Marshal marshal{kernel.parameters[i], contents, arguments[i].tensor,
+                    arguments[i].list};
     if (const std::optional<Value> &value = arguments[i].value)
       values[i] = inContext(marshal.parameter,
                             [&] { return std::visit(marshal, *value); });
@@ -79,11 +84,11 @@ void Call::bind(const std::string &text, Contents contents) {
   std::string name = text.substr(0, equals);
   std::optional<size_t> index = kernel.indexOf(name);
   bool describes = contents == Contents::TypeOnly;
-  if (describes && !index && !out && name == "out" && kernel.isRowwise()) {
+  if (describes && !index && !out && name == "out" && kernel.hasResults()) {
     out = text.substr(equals + 1);
     return;
   }
-  if (!index && name == "enable_fp_fusion" && !kernel.isRowwise()) {
+  if (!index && name == "enable_fp_fusion" && !kernel.hasResults()) {
     Value value = parseValue(text.substr(equals + 1));
     if (!std::holds_alternative<bool>(value))
       throw Error("write True or False");
@@ -125,9 +130,12 @@ const DLTensor *Call::findTwin(std::string_view reference) const {
 }
 
 void Call::setGrid(const std::string &text) {
-  if (kernel.isRowwise())
-    throw Error(kernel.name, " is a row function, whose launch follows "
-                             "from its arguments; leave out --grid");
+  if (kernel.hasResults())
+    throw Error(kernel.name,
+                kernel.getForm() == NORMC_FORM_ROWS ? " is a row"
+                                                    : " is a tensor",
+                " function, whose launch follows "
+                "from its arguments; leave out --grid");
   constexpr size_t maxGridRank = 3;
   for (const std::string &axis : splitAtCommas(text)) {
     std::optional<int64_t> extent = parseExtent(axis);

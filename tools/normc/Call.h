@@ -32,6 +32,7 @@ private:
   struct Argument {
     std::optional<Value> value;
     std::optional<Tensor> tensor;
+    normc_integers list{};
     /// The parameter whose very tensor it is, or nothing.
     std::string twin;
   };

@@ -33,7 +33,8 @@ struct NamedKernel : Kernel {
   static NamedKernel find(const std::string &reference);
 
   std::optional<size_t> indexOf(std::string_view parameter) const;
-  bool isRowwise() const { return normc_kernel_is_rowwise(get()) != 0; }
+  normc_form getForm() const { return normc_kernel_form(get()); }
+  bool hasResults() const { return getForm() != NORMC_FORM_POINTERS; }
 
   std::string name;
   std::vector<std::string> parameters;

@@ -16,7 +16,8 @@ namespace normc::cli {
 static std::string describe(const NamedKernel &kernel) {
   auto doc = boost::trim_copy<std::string>(normc_kernel_doc(kernel.get()));
   return concat(printable(normc_kernel_signature(kernel.get())), "\n    ",
-                kernel.isRowwise() ? "Row function." : "Pointer-level kernel.",
+                std::array{"Pointer-level kernel.", "Row function.",
+                           "Tensor function."}[kernel.getForm()],
                 doc.empty() ? "" : " ",
                 printable(boost::trim_copy(doc.substr(0, doc.find('\n')))),
                 "\n");

@@ -49,15 +49,39 @@ struct Destinations {
 };
 } // namespace
 
-static void runRowFunction(const Call &call, Destinations &destinations) {
+/// The tensors that the call would store to, by parameter.
+static std::map<std::string, const Tensor *> listStored(const Call &call) {
+  const NamedKernel &kernel = call.kernel;
+  std::vector<uint8_t> isStored(kernel.parameters.size());
+  normc_call request = call.get();
+  check(normc_find_stores(kernel.get(), &request, /*launches=*/0,
+                          isStored.data()));
+  std::map<std::string, const Tensor *> stored;
+  for (size_t i = 0; i < isStored.size(); ++i)
+    if (isStored[i] != 0 && call.getTensor(i) != nullptr)
+      stored[kernel.parameters[i]] = call.getTensor(i);
+  return stored;
+}
+
+static void runFunction(const Call &call, Destinations &destinations) {
   const std::string &kernel = call.kernel.name;
-  const auto &requests = destinations.requests;
-  for (const Destinations::Request &request : requests)
-    if (request.name)
+  bool isOfTensors = call.kernel.getForm() == NORMC_FORM_TENSORS;
+  std::vector<Destinations::Request> requests;
+  for (const Destinations::Request &request : destinations.requests) {
+    if (!request.name)
+      requests.push_back(request);
+    else if (!isOfTensors)
       throw Error(kernel,
                   " is a row function, whose results have no names; give -o "
                   "FILE for each in order, or write ./",
                   *request.name, "=... for a file so named");
+    else if (auto stored = listStored(call); stored.contains(*request.name))
+      request.sink.add(*request.name, *stored[*request.name]);
+    else
+      throw Error("-o ", *request.name, "=...: ", kernel,
+                  " changes no such argument in place; give -o FILE for each "
+                  "result in order");
+  }
   // The library asks for the results before it runs anything, which is the
   // first chance to check them against the -o's.
   std::deque<Tensor> tensors;
@@ -74,27 +98,9 @@ static void runRowFunction(const Call &call, Destinations &destinations) {
         result.count == 1 ? "result" : concat("result", result.index), tensor);
     return tensor.getView();
   });
-  if (tensors.empty())
+  if (tensors.empty() && !requests.empty())
     throw Error(kernel, " returns nothing to write");
   destinations.write();
-}
-
-/// The tensors that a pointer-level kernel would store to, by parameter.
-static std::map<std::string, const Tensor *>
-findStoredTensors(const Call &call) {
-  const NamedKernel &kernel = call.kernel;
-  std::vector<uint8_t> isStored(kernel.parameters.size());
-  normc_call request = call.get();
-  check(normc_find_stores(kernel.get(), &request, /*launches=*/0,
-                          isStored.data()));
-  std::map<std::string, const Tensor *> stored;
-  for (size_t i = 0; i < isStored.size(); ++i)
-    if (isStored[i] != 0 && call.getTensor(i) != nullptr)
-      stored[kernel.parameters[i]] = call.getTensor(i);
-  if (stored.empty())
-    throw Error(kernel.name, " stores to no parameter, so there is "
-                             "nothing to write");
-  return stored;
 }
 
 /// Nothing checks a pointer-level kernel's accesses on the CPU, so a wrong grid
@@ -113,7 +119,10 @@ static void reportCrash(int) {
 
 static void runPointerKernel(const Call &call, Destinations &destinations) {
   const NamedKernel &kernel = call.kernel;
-  std::map<std::string, const Tensor *> stored = findStoredTensors(call);
+  std::map<std::string, const Tensor *> stored = listStored(call);
+  if (stored.empty())
+    throw Error(kernel.name,
+                " stores to no parameter, so there is nothing to write");
   std::vector<std::string> names;
   names.reserve(stored.size());
   for (const auto &[name, tensor] : stored)
@@ -151,8 +160,8 @@ static const char *describeOrigin(const std::string &kernel) {
 void run(const CallOptions &callOptions, const RunOptions &options) {
   Destinations destinations(options.outputs, listInputs(callOptions));
   Call call(callOptions, Contents::Elements);
-  if (call.kernel.isRowwise())
-    runRowFunction(call, destinations);
+  if (call.kernel.hasResults())
+    runFunction(call, destinations);
   else
     runPointerKernel(call, destinations);
   if (!options.quiet)

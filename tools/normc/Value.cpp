@@ -43,6 +43,21 @@ static DType parseElementType(std::string_view name) {
 
 static TensorType parseSignature(std::string_view text, size_t bracket) {
   TensorType type{parseElementType(text.substr(0, bracket)), {}};
+  if (std::string_view format = ":channels_last"; text.ends_with(format)) {
+    type = parseSignature(text.substr(0, text.size() - format.size()), bracket);
+    if (type.shape.size() < 2 || !type.strides.empty())
+      throw Error("channels_last needs two axes or more, and no strides");
+    type.strides.assign(type.shape.size(), 1);
+    uint64_t stride = std::max<int64_t>(type.shape[1], 2 * (type.shape[1] < 0));
+    for (size_t axis = type.shape.size(); axis-- > 0;)
+      if (axis != 1) {
+        type.strides[axis] = static_cast<int64_t>(stride);
+        // Beside an open extent, strides give only an order.
+        stride *=
+            type.shape[axis] < 0 ? 2 : std::max<int64_t>(type.shape[axis], 1);
+      }
+    return type;
+  }
   if (!text.ends_with(']'))
     throw Error("the signature does not end in ']'; quote it for the shell");
   if (size_t split = text.find("]:[");
@@ -85,6 +100,18 @@ Value parseValue(const std::string &text) {
     return *dtype;
   if (std::optional<Value> number = parseNumeral(text))
     return *number;
+  if (text.starts_with('(') && text.ends_with(')')) {
+    std::vector<int64_t> items;
+    std::string list =
+        text.substr(1, text.size() - (text.ends_with(",)") ? 3 : 2));
+    for (const std::string &item : splitAtCommas(list)) {
+      std::optional<int64_t> integer = parseNumber<int64_t>(item);
+      if (!integer)
+        throw Error("a tuple holds integers, not '", item, "'");
+      items.push_back(*integer);
+    }
+    return items;
+  }
   if (std::optional<TensorSource> source = TensorSource::parse(text)) {
     if (access(source->path.c_str(), F_OK) != 0 && errno == ENOENT)
       throw Error("there is no file '", source->path, "'");

@@ -10,8 +10,9 @@
 namespace normc::cli {
 
 /// A `TensorType` comes from a signature such as `bf16[?,4096]`.
-using Value = std::variant<std::nullptr_t, bool, int64_t, double, DType,
-                           std::string, TensorType, TensorSource>;
+using Value =
+    std::variant<std::nullptr_t, bool, int64_t, double, DType, std::string,
+                 std::vector<int64_t>, TensorType, TensorSource>;
 
 /// Only a word or quoted text is a string, so that a mistyped number or file
 /// name is an error here and not a puzzling one inside the kernel.

@@ -162,7 +162,7 @@ static void addCompileAndExplain(CLI::App &app, Options &options) {
   command.add_flag("--cubin", options.compile.withCubins,
                    "In C or an artifact, add cubins to the PTX; needs ptxas");
   addOptional(command, "--emit", options.compile.form,
-              "tile, llvm, ptx, cubin, hsaco, obj, c or artifact")
+              "norm, tile, llvm, ptx, cubin, hsaco, obj, c or artifact")
       ->type_name("FORM");
   addOptional(command, "-o,--output", options.compile.output,
               "The file to write. Default: -, standard output")

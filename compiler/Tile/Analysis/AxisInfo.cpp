@@ -51,6 +51,8 @@ AxisInfo inferElementwise(Operation *op, ArrayRef<const Lattice *> operands) {
     result.divisibility = std::min(divisorOf(lhs) * divisorOf(rhs), maxDivisor);
   } else if (isa<arith::RemUIOp>(op)) {
     result.contiguity = result.divisibility = findUncutRun(lhs, rhs);
+  } else if (isa<arith::DivUIOp>(op)) {
+    result.constancy = std::max(result.constancy, findUncutRun(lhs, rhs));
   } else if (isa<arith::MinSIOp, arith::MaxSIOp>(op)) {
     result.divisibility = std::min(divisorOf(lhs), divisorOf(rhs));
   } else if (isa<arith::SelectOp>(op)) {

@@ -3,6 +3,8 @@
 #include "compiler/Tile/Transforms/Rewriting.h"
 #include "support/Schedule.h"
 
+#include "mlir/IR/Matchers.h"
+
 using namespace mlir;
 
 namespace normc {
@@ -67,10 +69,25 @@ struct AssignLayouts : impl::AssignLayoutsBase<AssignLayouts> {
         store.setVector(widthOf(access, axes, peel,
                                 static_cast<int64_t>(store.getVector())));
     }
-    for (const Access &access : Access::collect(kernel))
-      if (auto load = dyn_cast<tile::LoadOp>(access.op);
-          load && isPeeled(load, peel) && shouldShift(load, access, axes))
-        load.setShifted(true);
+    for (const Access &access : Access::collect(kernel)) {
+      auto load = dyn_cast<tile::LoadOp>(access.op);
+      if (load && isPeeled(load, peel))
+        load.setShifted(shouldShift(load, access, axes));
+      else if (int64_t length = tile::lengthOf(access.offsets);
+               load && length &&
+               (!load.getOther() ||
+                axes.get(load.getOther()).constancy >= vector ||
+                matchPattern(load.getOther(), m_Constant())))
+        load.setUniform(
+            std::min({vector.getValue(), length & -length,
+                      axes.get(access.offsets).constancy,
+                      access.mask ? axes.get(access.mask).constancy : length}));
+    }
+    kernel.walk([&](arith::CmpIOp compare) {
+      if (!maskedLanes && tile::isTile(compare) && !isPeeled(compare, peel) &&
+          axes.get(compare).constancy >= vector)
+        compare->setAttr(tile::uniformAttrName, UnitAttr::get(&getContext()));
+    });
     forEachTile(kernel, [&](Value tile) {
       retype(tile, tile::lengthOf(tile),
              tile::LayoutAttr::get(&getContext(), threads, vector,

@@ -2,6 +2,7 @@
 
 #include "compiler/Tile/Transforms/Passes.h"
 #include "compiler/Tile/Transforms/Rewriting.h"
+#include "dialects/Norm/Norm.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 
@@ -16,11 +17,10 @@ namespace normc {
 
 namespace {
 
-bool isRow(Value value) {
-  return tile::isTile(value) && !value.getDefiningOp<tile::SplatOp>();
-}
-
 bool isSum(Operation *op) {
+  if (auto reduce = dyn_cast<norm::ReduceOp>(op))
+    return !llvm::is_contained({norm::Reduction::Max, norm::Reduction::Min},
+                               reduce.getKind());
   return isa<tile::ReduceOp, tile::GroupReduceOp>(op) &&
          op->getAttrOfType<tile::ReduceKindAttr>("kind").getValue() ==
              tile::ReduceKind::Sum;
@@ -67,6 +67,13 @@ struct ExposeOverflow : impl::ExposeOverflowBase<ExposeOverflow> {
     DenseSet<Value> exponents = findExponents(ops);
     // What is computed from a product of two rows, and from a sum of those.
     DenseSet<Value> squares, totals;
+    bool hasAxes = getOperation()->hasAttr(norm::extentsAttrName);
+    norm::AxisAnalysis axes;
+    auto isRow = [&](Value value) {
+      return hasAxes
+                 ? axes.of(value).any()
+                 : tile::isTile(value) && !value.getDefiningOp<tile::SplatOp>();
+    };
     for (Operation *op : ops) {
       if (op->getNumResults() != 1 || isa<math::ExpOp>(op) ||
           !isa<FloatType>(getElementTypeOrSelf(op->getResult(0))))
@@ -79,7 +86,9 @@ struct ExposeOverflow : impl::ExposeOverflowBase<ExposeOverflow> {
           return values.contains(value);
         });
       };
-      if (takes(totals) || (isSum(op) && takes(squares)))
+      auto reduce = dyn_cast<norm::ReduceOp>(op);
+      if (takes(totals) || (isSum(op) && takes(squares)) ||
+          (reduce && reduce.getMean()))
         totals.insert(op->getResult(0));
       if (takes(squares) ||
           (isa<arith::MulFOp, math::FmaOp>(op) &&

@@ -20,6 +20,14 @@ from normc._core._resolvers import UNBOUND, Place, Resolved, Watch, digest, exte
 from normc._core._source import Source, read_file, read_source
 
 
+class Form(enum.IntEnum):
+    """As `normc_form`."""
+
+    POINTERS = 0
+    ROWS = 1
+    TENSORS = 2
+
+
 class Kind(enum.IntEnum):
     """As `normc_capture_kind`."""
 
@@ -47,14 +55,14 @@ class Decorated:
     """Resolves a decorated function."""
 
     def __init__(
-        self, function: FunctionType, rowwise: bool, unspecialised: Iterable[str | int] = ()
+        self, function: FunctionType, form: Form, unspecialised: Iterable[str | int] = ()
     ) -> None:
         code = function.__code__
         names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
         given = set(_interop.list_names(unspecialised, "do_not_specialize"))
         self.unspecialised = [name for i, name in enumerate(names) if {i, name} & given]
         self.function = function
-        self.rowwise = rowwise
+        self.form = form
         self._file = read_file(function)
         self._latest: tuple[object, Resolved] | None = None
 
@@ -80,7 +88,7 @@ class Decorated:
         if latest is None or latest[0] != key:
             place = os.fsencode(self.source.file), self.source.first_line
             handle = _native.define(
-                self.source.text, *place, self.rowwise, captures, defaults, self.unspecialised
+                self.source.text, *place, int(self.form), captures, defaults, self.unspecialised
             )
             defined = Resolved(handle, self.defaults, (), self._fingerprint(captures))
             latest = self._latest = key, defined
@@ -93,7 +101,8 @@ class Decorated:
         )
         # Exported programs hold this digest, so what goes into it must never change.
         stripped = {name: strip_extensions(meaning) for name, meaning in helpers.items()}
-        base = digest(self.source.text, self.rowwise, constants, stripped, symbols)
+        form = (False, True, "tensors")[self.form]
+        base = digest(self.source.text, form, constants, stripped, symbols)
         return extend(base, tuples if helpers == stripped else tuples | helpers)
 
 
@@ -104,7 +113,7 @@ _converted: "weakref.WeakValueDictionary[object, Decorated]" = weakref.WeakValue
 def _decorate_once(function: FunctionType, unspecialised: tuple[str | int, ...]) -> Decorated:
     key = id(function), unspecialised
     return _converted.get(key) or _converted.setdefault(
-        key, Decorated(function, False, unspecialised)
+        key, Decorated(function, Form.POINTERS, unspecialised)
     )
 
 
@@ -129,11 +138,11 @@ class _Resolution:
         """Returns None for a function whose own definition is under way."""
         if decorated not in self._defined:
             self._defined[decorated] = None
-            names = self._read_names(decorated)
-            captures = {name: self._capture(value) for name, value in names.items()}
+            names, form = self._read_names(decorated), decorated.form
+            captures = {name: self._capture(value, form) for name, value in names.items()}
             # Python has computed a default once and for all, so there a list is as good as a tuple.
             self._defaults[decorated] = defaults = {
-                name: self._capture(value, list) for name, value in decorated.defaults.items()
+                name: self._capture(value, form, list) for name, value in decorated.defaults.items()
             }
             self._defined[decorated] = decorated.define(captures, defaults)
         return self._defined[decorated]
@@ -143,30 +152,30 @@ class _Resolution:
         values: dict[str, object] = {}
         # Python evaluated the signature once, at the def, so its names need no watch.
         for name in source.signature_names:
-            values.update(_follow(function, name, []))
+            values.update(_follow(function, name, [], decorated.form))
         for parameter, name in source.default_names.items():
             values[name] = decorated.defaults.get(parameter, UNBOUND)
 
         watches: list[Watch] = []
         for name in source.body_names:
-            values.update(_follow(function, name, watches))
+            values.update(_follow(function, name, watches, decorated.form))
         for watch in watches:
             self.watches.setdefault((watch.place, id(watch.owner), watch.name), watch)
         return values
 
-    def _capture(self, value: Any, sequence: type[Any] = tuple) -> Capture:
+    def _capture(self, value: Any, form: Form, sequence: type[Any] = tuple) -> Capture:
         value = _interop.unwrap_constexpr(value)
-        if symbol := _symbol_of(value):
+        if symbol := _symbol_of(value, form):
             return Capture(Kind.SYMBOL, symbol, symbol)
         if _is_constant(value):
             return Capture(Kind.CONSTANT, value, value)
         if isinstance(value, tuple | sequence):
-            items = [self._capture(item, sequence) for item in value]
+            items = [self._capture(item, form, sequence) for item in value]
             return Capture(Kind.TUPLE, items, [item.meaning for item in items])
         is_kernel = isinstance(value, _native.Kernel)
         resolver = value._resolver if is_kernel else decorated_from_triton(value)
         if resolver is None:
-            return Capture(Kind.UNUSABLE, _describe_unusable(value))
+            return Capture(Kind.UNUSABLE, _describe_unusable(value, form))
         if not isinstance(resolver, Decorated):
             parsed = resolver()
             return Capture(Kind.HELPER, parsed.handle, parsed.fingerprint, resolver)
@@ -181,7 +190,9 @@ class _Resolution:
         return Capture(Kind.HELPER, helper.handle, extend(helper.fingerprint, computed), resolver)
 
 
-def _follow(function: FunctionType, dotted: str, watches: list[Watch]) -> dict[str, object]:
+def _follow(
+    function: FunctionType, dotted: str, watches: list[Watch], form: Form
+) -> dict[str, object]:
     """Returns the part of a dotted name that Python has to resolve, with its value.
 
     Returns nothing for a builtin or an undefined name, which are the compiler's to judge.
@@ -192,7 +203,7 @@ def _follow(function: FunctionType, dotted: str, watches: list[Watch]) -> dict[s
     if value is UNBOUND:
         return {}
     for attribute in attributes:
-        if value is UNBOUND or _symbol_of(value) or _is_constant(value):
+        if value is UNBOUND or _symbol_of(value, form) or _is_constant(value):
             break
         owner, value = value, getattr(value, attribute, UNBOUND)
         watches.append(Watch(Place.ATTRIBUTE, owner, attribute, value))
@@ -211,8 +222,27 @@ def _look_up(function: FunctionType, name: str) -> Watch:
         return Watch(Place.CELL, cells[name], name, UNBOUND)
 
 
-def _symbol_of(value: Any) -> str | None:
+_TORCH_MODULES = ("torch.nn.functional", "torch.linalg", "torch.special", "torch", "math")
+
+
+def _torch_symbol_of(value: Any) -> str | None:
+    """Returns the name of a part of PyTorch, or of `math`."""
+    if isinstance(value, ModuleType):
+        return value.__name__ if value.__name__.split(".")[0] in ("torch", "math") else None
+    if type(value).__name__ == "memory_format":
+        return str(value)
+    # PyTorch's functions in C++ have names such as "linalg_vector_norm".
+    name = str(getattr(value, "__name__", "")).removeprefix("linalg_").removeprefix("special_")
+    for module in _TORCH_MODULES:
+        if callable(value) and vars(sys.modules.get(module, math)).get(name) is value:
+            return f"{module}.{name}"
+    return None
+
+
+def _symbol_of(value: Any, form: Form) -> str | None:
     """Returns the name by which the compiler knows a part of normc's language, or of Triton's."""
+    if form is Form.TENSORS and (symbol := _torch_symbol_of(value)):
+        return symbol
     if value is math.sqrt:
         return "math.sqrt"
     if isinstance(value, ModuleType):
@@ -234,13 +264,13 @@ def _is_constant(value: object) -> bool:
     return value is None or isinstance(value, float | str) or _native.is_dtype(value)
 
 
-def _describe_unusable(value: object) -> str:
+def _describe_unusable(value: object, form: Form) -> str:
     if value is UNBOUND:
         return "a missing attribute"
     if isinstance(value, int):
         return "an integer of more than 64 bits"
     if isinstance(value, FunctionType):
-        return "a function without @normc.jit"
+        return f"a function without @normc.{'fuse' if form is Form.TENSORS else 'jit'}"
     if inspect.isbuiltin(value):
         return "a Python function"
     return _interop.describe(value)

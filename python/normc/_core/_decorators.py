@@ -1,4 +1,4 @@
-"""The two decorators. Neither reads or compiles anything before the first call."""
+"""The decorators. None reads or compiles anything before the first call."""
 
 import functools
 import inspect
@@ -7,7 +7,7 @@ from types import FunctionType
 from typing import overload
 
 from normc._core import _registry
-from normc._core._captures import Decorated
+from normc._core._captures import Decorated, Form
 from normc._core._errors import ArgumentError
 from normc._native import Kernel
 
@@ -43,7 +43,7 @@ def jit(
         raise ArgumentError(f"jit() has no option {min(unknown)!r}")
 
     def decorate(function: Callable[..., object]) -> Kernel:
-        return make_kernel(Decorated(_check(function), False, do_not_specialize or ()))
+        return make_kernel(Decorated(_check(function), Form.POINTERS, do_not_specialize or ()))
 
     return decorate if function is None else decorate(function)
 
@@ -54,7 +54,15 @@ def rowwise(function: Callable[..., object]) -> Kernel:
     A call returns new tensors, or fills those given as `out=`. It also takes `schedule=` and
     the hint `num_warps=`.
     """
-    return make_kernel(Decorated(_check(function), rowwise=True))
+    return make_kernel(Decorated(_check(function), Form.ROWS))
+
+
+def fuse(function: Callable[..., object]) -> Kernel:
+    """Makes a tensor function: plain PyTorch on whole tensors, compiled into fused kernels.
+
+    A call returns new tensors, or fills those given as `out=`. It also takes `schedule=`.
+    """
+    return make_kernel(Decorated(_check(function), Form.TENSORS))
 
 
 def _check(function: Callable[..., object]) -> FunctionType:

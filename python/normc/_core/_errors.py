@@ -9,7 +9,7 @@ class CompileError(Error):
     """A mistake in a kernel's source. The message names the file, line and column."""
 
 
-class ArgumentError(Error, ValueError, TypeError):
+class ArgumentError(Error, ValueError, TypeError, RuntimeError):
     """A mistake in a call, such as a tensor of the wrong shape, dtype or device."""
 
 

@@ -30,12 +30,14 @@ torch_adapter: dict[str, Callable[[], Any]] = {}
 
 
 class StandIn:
-    """Passes for a PyTorch tensor where the extension needs only its shape and dtype."""
+    """Passes for a PyTorch tensor where the extension needs only its layout and dtype."""
 
-    __slots__ = ("dtype", "shape")
+    __slots__ = ("dtype", "shape", "strides")
 
-    def __init__(self, shape: tuple[int, ...], dtype: object) -> None:
-        self.shape, self.dtype = shape, dtype
+    def __init__(
+        self, shape: tuple[int, ...], dtype: object, strides: tuple[int, ...] | None = None
+    ) -> None:
+        self.shape, self.dtype, self.strides = shape, dtype, strides
 
 
 def _derives_from(cls: type, module: str, name: str) -> bool:

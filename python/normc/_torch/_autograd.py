@@ -1,4 +1,4 @@
-"""Joins the derivative of a row function to PyTorch's autograd."""
+"""Joins the derivative of a row or tensor function to PyTorch's autograd."""
 
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -27,17 +27,40 @@ class RowFunction(torch.autograd.Function):
         *inputs: torch.Tensor,
     ) -> _Tensors:
         # They come in a tuple, or autograd would take them for inputs and return views of them.
-        results, saved, not_floating = launched
+        results, saved, constant = launched
         ctx.normc_backward = backward
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*saved)
-        if not_floating:
-            ctx.mark_non_differentiable(*not_floating)
+        if backward.reached:
+            constant = list_constant(backward.reached, results)
+        if constant:
+            ctx.mark_non_differentiable(*constant)
         return results
 
     @staticmethod
     def backward(ctx: Any, *gradients: torch.Tensor | None) -> _Gradients:
-        return (None, None, *_launch(ctx.normc_backward, ctx.saved_tensors, gradients))
+        backward = ctx.normc_backward
+        outgoing = _launch(backward, ctx.saved_tensors, gradients)
+        if backward.reached:
+            outgoing = keep_reached(backward.reached, gradients, outgoing)
+        return (None, None, *outgoing)
+
+
+def list_constant(reached: list[list[int]], results: Sequence[torch.Tensor]) -> _Tensors:
+    """As in PyTorch, a result that reaches no wanted gradient requires none."""
+    return tuple(
+        result
+        for i, result in enumerate(results)
+        if not _native.carries_gradient(result.dtype) or (i < len(reached) and not reached[i])
+    )
+
+
+def keep_reached(
+    reached: list[list[int]], incoming: _Gradients, outgoing: _Gradients
+) -> _Gradients:
+    """The others are None and not zeros, so that an optimiser leaves their parameters alone."""
+    live = {i for own, dy in zip(reached, incoming, strict=False) if dy is not None for i in own}
+    return tuple(gradient if i in live else None for i, gradient in enumerate(outgoing))
 
 
 # `Function.apply` first spends microseconds on functorch's tensors, which no launch accepts.

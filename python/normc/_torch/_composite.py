@@ -1,32 +1,49 @@
 """What the operators `call` and `call_out` come to: launches, a DTensor's share of them, or ONNX.
 
-Both return the results that the caller has not given. A list cannot tell one bare result from a
-tuple of one, so the latter is followed by a tensor with no axes, which no result is. One also
-stands in an empty list, with which PyTorch could not load a saved program.
+Both return the results that the caller has not given, and markers for what a list cannot say. A
+marker is an empty tensor of a dtype that no result has. One with no axes follows a tuple of one
+result, and stands in an empty list, with which PyTorch could not load a saved program. One of
+shape (0, i + 2) follows the new value of the call's tensor i.
 """
 
 from collections.abc import Sequence
 
 import torch
 
-from normc._core import _interop
+from normc._core import _interop, _registry
+from normc._core._errors import ArgumentError
 from normc._torch import _onnx, _shapes, _tensors
 from normc._torch._packing import Packed
+
+MARKER = torch.complex64
+
+
+def _mark(like: torch.Tensor, *shape: int) -> torch.Tensor:
+    return torch.empty(shape, dtype=MARKER, device=like.device)
 
 
 def call(packed: Packed) -> list[torch.Tensor]:
     if _tensors.is_exporting_to_onnx():
         return _onnx.translate(packed)
-    described, in_tuple = _shapes.describe(packed)
-    if any(map(_interop.is_dtensor, packed.tensors)):
+    is_sharded = any(map(_interop.is_dtensor, packed.tensors))
+    if is_sharded and _shapes.is_of_tensors(packed):
+        raise ArgumentError(
+            f"{_registry.name_of(packed.key)}() is a tensor function, which takes no DTensor; "
+            "call it on to_local() if each rank has all that it reduces"
+        )
+    described, in_tuple, updated = _shapes.describe(packed)
+    if is_sharded:
         from normc._torch import _dtensor  # It imports torch.distributed.
 
         results = _dtensor.launch(packed, described, [None] * len(described))
     else:
         results = list(torch.ops.normc.launch.default(*packed, []))
-    if in_tuple and len(results) == 1:
-        results.append(torch.empty((), device=results[0].device))
-    return results
+    own = results[: len(described)]
+    if in_tuple and len(own) == 1:
+        own.append(_mark(own[0]))
+    for value, index in zip(results[len(described) :], updated, strict=True):
+        own += value, _mark(value, 0, index + 2)
+    return own
 
 
 def call_out(
@@ -42,8 +59,16 @@ def call_out(
                 tensor[:] = result  # The legacy exporter has no copy_().
             elif tensor is not None:
                 tensor.copy_(result)
+    elif _shapes.is_of_tensors(packed):
+        _shapes.check_out(packed, out, _shapes.describe(packed).results)
+        results = call(packed)
+        for tensor, result in zip(out, results, strict=False):
+            if tensor is not None:
+                tensor.copy_(result)
+        fresh = [result for result, is_given in zip(results, given, strict=False) if not is_given]
+        return [*fresh, *results[len(given) :]] or [_mark(results[0])]
     else:
-        described, _ = _shapes.describe(packed)
+        described = _shapes.describe(packed).results
         _shapes.check_out(packed, out, described)
         if any(map(_interop.is_dtensor, [*packed.tensors, *tensors])):
             from normc._torch import _dtensor
@@ -51,9 +76,9 @@ def call_out(
             results = _dtensor.launch(packed, described, out)
         else:
             results = [
-                packed.tensors[0].new_empty(shape, dtype=dtype) if tensor is None else tensor
-                for tensor, (shape, dtype) in zip(out, described, strict=True)
+                result.allocate(packed.tensors[0]) if tensor is None else tensor
+                for tensor, result in zip(out, described, strict=True)
             ]
             torch.ops.normc.launch_out.default(*packed, results)
     fresh = [result for result, is_given in zip(results, given, strict=True) if not is_given]
-    return fresh or [torch.empty((), device=results[0].device)]
+    return fresh or [_mark(results[0])]

@@ -1,4 +1,4 @@
-"""The operators `torch.ops.normc.*`, by which a call of any row function enters a graph.
+"""The operators `torch.ops.normc.*`, by which a call of any row or tensor function enters a graph.
 
 `call` and `call_out` are what tracing records. They are composites, which a compiler takes apart
 into the three launches. Each operator starts with the fields of a `Packed`.
@@ -11,8 +11,7 @@ import torch
 from torch.autograd import forward_ad
 
 from normc._core import _native, _registry
-from normc._core._interop import StandIn
-from normc._torch import _autograd, _composite, _graph_autograd, _shapes, _tensors
+from normc._torch import _autograd, _composite, _formulas, _graph_autograd, _shapes, _tensors
 from normc._torch._packing import Packed, unpack
 
 _library: Any = torch.library.Library("normc", "DEF")  # type: ignore[no-untyped-call]
@@ -66,8 +65,10 @@ def _launch(call: Packed, wanted: Sequence[int]) -> _Tensors:
 
 
 def _fake_launch(call: Packed, wanted: Sequence[int]) -> _Tensors:
-    results, _ = _shapes.describe(call, wanted)
-    return [call.tensors[0].new_empty(shape, dtype=dtype) for shape, dtype in results]
+    results, _, updated = _shapes.describe(call, wanted)
+    changed = [call.tensors[i] for i in updated]
+    results += [_shapes.Result(tuple(t.shape), t.dtype, _formulas.find_order(t)) for t in changed]
+    return [result.allocate(call.tensors[0]) for result in results]
 
 
 def _launch_out(call: Packed, out: _Tensors) -> None:
@@ -93,7 +94,7 @@ def _launch_backward(
     template = unpack(call.key, call.arguments)
     described = _graph_autograd.read_operands(operands, extents)
     tensors = [
-        StandIn(operand.shape, operand.dtype) if tensor is None else tensor
+        operand.stand_in() if tensor is None else tensor
         for tensor, operand in zip(call.tensors, described, strict=True)
     ]
     dtypes = {
@@ -125,7 +126,12 @@ def _fake_launch_backward(
 ) -> _Tensors:
     described = _graph_autograd.read_operands(operands, extents)
     like = next(gradient for gradient in incoming if gradient is not None)
-    return [like.new_empty(described[i].shape, dtype=described[i].gradient_dtype) for i in returned]
+    return [
+        _shapes.Result(
+            operand.shape, operand.gradient_dtype or operand.dtype, operand.order
+        ).allocate(like)
+        for operand in map(described.__getitem__, returned)
+    ]
 
 
 _define("call", ") -> Tensor[]")

@@ -69,7 +69,7 @@ def _track_versions(call: Packed, results: Sequence[Any], out: Sequence[Any]) ->
     torch.autograd.graph.increment_version([tensor for tensor in out if tensor is not None])
     if tracked := [result for result in results if result.requires_grad]:
         wanted = [i for i, tensor in enumerate(call.tensors) if tensor.requires_grad]
-        kept = _shapes.find_kept(call, wanted, len(_shapes.describe(call, wanted)[0]))
+        kept = _shapes.find_kept(call, wanted, len(_shapes.describe(call, wanted).results))
         watched = [call.tensors[i] for i in kept.tensors]
         kept_results = [results[i] for i in kept.results if i < len(results)]
         # Watching counts as a change, so a result is saved only once it has been watched.

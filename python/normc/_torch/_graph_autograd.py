@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import torch
 
-from normc._core import _native, _registry
+from normc._core import _registry
 from normc._core._errors import ArgumentError
-from normc._torch import _autograd, _shapes
+from normc._core._interop import StandIn
+from normc._torch import _autograd, _formulas, _shapes
 from normc._torch._packing import Packed, name_dtype
 
 
@@ -20,32 +21,50 @@ class Operand(NamedTuple):
     dtype: torch.dtype
     gradient_dtype: torch.dtype | None
     """None if its gradient is not wanted."""
+    order: Sequence[int] | None
+    """That of its dimensions in memory, if its gradient is to have that too."""
+
+    def stand_in(self) -> StandIn:
+        if self.order is None:
+            return StandIn(self.shape, self.dtype)
+        return StandIn(self.shape, self.dtype, _formulas.find_dense_strides(self.shape, self.order))
 
 
 def write_operands(
-    tensors: Sequence[torch.Tensor], gradient_dtypes: Mapping[int, torch.dtype]
+    tensors: Sequence[torch.Tensor],
+    gradient_dtypes: Mapping[int, torch.dtype],
+    has_formats: bool = False,
 ) -> tuple[str, list[Any]]:
-    """Returns text such as "float16/2/float32 int64/1/", and the extents of all in one list."""
+    """Returns text such as "float16/2/float32 int64/1/", and the extents of all in one list.
+
+    With `has_formats`, each word ends in the order of the dimensions, as in "/0,2,3,1".
+    """
     words = []
     for i, tensor in enumerate(tensors):
         gradient = name_dtype(gradient_dtypes[i]) if i in gradient_dtypes else ""
-        words.append(f"{name_dtype(tensor.dtype)}/{tensor.ndim}/{gradient}")
+        order = "/" + ",".join(map(str, _formulas.find_order(tensor))) if has_formats else ""
+        words.append(f"{name_dtype(tensor.dtype)}/{tensor.ndim}/{gradient}{order}")
     return " ".join(words), [extent for tensor in tensors for extent in tensor.shape]
 
 
 def read_operands(text: str, extents: Sequence[Any]) -> list[Operand]:
     remaining = iter(extents)
     return [
-        Operand(tuple(itertools.islice(remaining, rank)), dtype, gradient_dtype)
-        for rank, dtype, gradient_dtype in _parse_operands(text)
+        Operand(tuple(itertools.islice(remaining, rank)), *rest)
+        for rank, *rest in _parse_operands(text)
     ]
 
 
 @functools.cache
-def _parse_operands(text: str) -> list[tuple[int, torch.dtype, torch.dtype | None]]:
+def _parse_operands(text: str) -> list[tuple[Any, ...]]:
     return [
-        (int(rank), getattr(torch, dtype), getattr(torch, gradient) if gradient else None)
-        for dtype, rank, gradient in (word.split("/") for word in text.split())
+        (
+            int(rank),
+            getattr(torch, dtype),
+            getattr(torch, gradient) if gradient else None,
+            [int(dim) for dim in order[0].split(",") if dim] if order else None,
+        )
+        for dtype, rank, gradient, *order in (word.split("/") for word in text.split())
     ]
 
 
@@ -61,11 +80,11 @@ def record_launch(
             f"{_shapes.name_tensor(call, min(missing))} of {_registry.name_of(call.key)}() "
             "requires grad, but did not when the graph was traced"
         )
-    count = len(_shapes.describe(call)[0])
+    own, _, updated = _shapes.describe(call)
     results: tuple[torch.Tensor, ...] = _Launch.apply(  # type: ignore[no-untyped-call]
-        call._replace(tensors=()), wanted or tracked, count, *call.tensors
+        call._replace(tensors=()), wanted or tracked, (len(own), len(updated)), *call.tensors
     )
-    return results if wanted else results[:count]
+    return results if wanted else (*results[: len(own)], *results[len(results) - len(updated) :])
 
 
 def record_backward(
@@ -85,23 +104,30 @@ def record_backward(
 
 
 class _Launch(torch.autograd.Function):
-    """Its results are the function's own `count`, and then those that only the backward needs."""
+    """Its results are the function's own, those that only the backward needs, and its updates."""
 
     @staticmethod
     def forward(
-        ctx: Any, constants: Packed, wanted: Sequence[int], count: int, *tensors: torch.Tensor
+        ctx: Any,
+        constants: Packed,
+        wanted: Sequence[int],
+        counts: tuple[int, int],
+        *tensors: torch.Tensor,
     ) -> tuple[torch.Tensor, ...]:
         call = constants._replace(tensors=tensors)
         results = torch.ops.normc.launch.default(*call, wanted)
-        ctx.constants, ctx.count = constants, count
+        ctx.constants, (ctx.count, updates) = constants, counts
         ctx.kept = kept = _shapes.find_kept(call, wanted, len(results))
-        ctx.operands = write_operands(tensors, {i: tensors[i].dtype for i in wanted})
+        ctx.operands = write_operands(
+            tensors, {i: tensors[i].dtype for i in wanted}, _shapes.is_of_tensors(call)
+        )
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(
             *(tensor if i in kept.tensors else None for i, tensor in enumerate(tensors)),
             *(result if i in kept.results else None for i, result in enumerate(results)),
         )
-        ctx.mark_non_differentiable(*(r for r in results if not _native.carries_gradient(r.dtype)))
+        constant = _autograd.list_constant(kept.reached or [], results)
+        ctx.mark_non_differentiable(*constant, *results[len(results) - updates :])
         return tuple(results)
 
     @staticmethod
@@ -119,4 +145,7 @@ class _Launch(torch.autograd.Function):
             returned,
         )
         gradients = dict(zip(returned, launched, strict=True))
-        return None, None, None, *(gradients.get(gradient_of.get(i)) for i in range(len(tensors)))
+        outgoing = tuple([gradients.get(gradient_of.get(i)) for i in range(len(tensors))])
+        if ctx.kept.reached:
+            outgoing = _autograd.keep_reached(ctx.kept.reached, incoming, outgoing)
+        return None, None, None, *outgoing

@@ -53,6 +53,8 @@ def token_of(value: object) -> str | None:
         return name_dtype(value)
     if isinstance(value, _constants.dtype):
         return value.name
+    if isinstance(value, (tuple, list)) and all(isinstance(v, (int, torch.SymInt)) for v in value):
+        return "(" + "".join([f"{int(item)}," for item in value]) + ")"
     if isinstance(value, Schedule):
         return f"Schedule({value._text})"  # type: ignore[attr-defined]
     return None

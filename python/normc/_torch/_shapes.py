@@ -1,7 +1,8 @@
 """Works out a call's results and what its backward keeps, from tensors that have no values.
 
 The library does that as for a launch. A graph is specialised on the width, as the compiled code
-is. The other extents go to the library as symbols, and so stay symbolic.
+is. The other extents go to the library as symbols, and so stay symbolic. For a tensor function
+the library gives formulas, and all extents stay symbolic.
 """
 
 from collections.abc import Sequence
@@ -12,13 +13,28 @@ import torch
 from normc._core import _native, _registry
 from normc._core._errors import ArgumentError
 from normc._core._interop import StandIn
-from normc._torch import _tensors
+from normc._torch import _formulas, _tensors
 from normc._torch._packing import Packed, unpack
 
 
 class Result(NamedTuple):
     shape: tuple[Any, ...]
     dtype: torch.dtype
+    order: Sequence[int] | None = None
+    """Its dimensions in memory, from the outermost in. None is contiguous."""
+
+    def allocate(self, like: torch.Tensor) -> torch.Tensor:
+        if self.order is None:
+            return like.new_empty(self.shape, dtype=self.dtype)
+        strides = _formulas.find_dense_strides(self.shape, self.order)
+        return like.new_empty_strided(self.shape, strides, dtype=self.dtype)
+
+
+class Description(NamedTuple):
+    results: list[Result]
+    in_tuple: bool
+    updated: Sequence[int] = ()
+    """The call's tensors that it changes. In a graph, their new values are further results."""
 
 
 class Kept(NamedTuple):
@@ -28,31 +44,43 @@ class Kept(NamedTuple):
     results: list[int]
     gradient_of: dict[int, int]
     """For each wanted tensor, the one whose gradient serves as its own."""
+    reached: list[list[int]] | None
+    """For each result, the wanted tensors that its gradient reaches. None if each reaches all."""
 
 
-def describe(call: Packed, wanted: Sequence[int] = ()) -> tuple[list[Result], bool]:
-    """Returns the results, and whether they come in a tuple.
+def is_of_tensors(call: Packed) -> bool:
+    return _native.is_of_tensors(unpack(call.key, call.arguments).kernel)
 
-    If the gradients of some tensors are `wanted`, the results include those saved for that.
-    """
+
+def describe(call: Packed, wanted: Sequence[int] = ()) -> Description:
+    """If the gradients of some tensors are `wanted`, the results include those saved for that."""
     template, (values, symbols) = unpack(call.key, call.arguments), _stand_in_for(call)
     parameters = tuple(template.parameters[i] for i in wanted)
-    results, in_tuple, equal = _native.describe(
-        template.kernel, values, template.keywords, parameters
-    )
+    found = _native.describe(template.kernel, values, template.keywords, parameters)
+    if is_of_tensors(call):
+        arguments = dict(zip(template.parameters, (*call.tensors, *call.integers), strict=False))
+        sizes = _formulas.evaluate(found["formulas"], arguments)
+        results = [
+            Result(tuple([sizes[i] for i in extents]), _tensors.dtype_named(dtype), order)
+            for extents, dtype, order in found["results"]
+        ]
+        updated = [*map(template.parameters.index, found["updated"])]
+        return Description(results, found["in_tuple"], updated)
 
     def read(extent: int) -> Any:
         return extent if extent >= 0 else symbols[~extent]
 
-    for first, second in equal:
+    for first, second in found["equal"]:
         try:
             torch._check(read(first) == read(second))  # type: ignore[no-untyped-call]
         except RuntimeError:
             shapes = [f"{name_tensor(call, i)} {list(t.shape)}" for i, t in enumerate(call.tensors)]
             raise ArgumentError(f"an operand does not broadcast: {', '.join(shapes)}") from None
-    return [
-        Result(tuple(map(read, shape)), _tensors.dtype_named(dtype)) for shape, dtype in results
-    ], in_tuple
+    results = [
+        Result(tuple(map(read, shape)), _tensors.dtype_named(dtype))
+        for shape, dtype in found["results"]
+    ]
+    return Description(results, found["in_tuple"])
 
 
 def find_kept(call: Packed, wanted: Sequence[int], result_count: int) -> Kept:
@@ -67,6 +95,7 @@ def find_kept(call: Packed, wanted: Sequence[int], result_count: int) -> Kept:
         [i for i in range(len(call.tensors)) if values[template.gaps[i]] in saved],
         [entry for entry in saved if isinstance(entry, int)],
         {i: ordered[twin] for i, twin in zip(ordered, backward.twins, strict=True)},
+        backward.reached and [[ordered[i] for i in own] for own in backward.reached],
     )
 
 
@@ -75,7 +104,7 @@ def check_out(call: Packed, out: Sequence[Any], results: Sequence[Result]) -> No
     name = _registry.name_of(call.key)
     if len(out) != len(results):
         raise ArgumentError(f"{name} has {len(results)} result(s), but 'out' has {len(out)}")
-    for tensor, (shape, dtype) in zip(out, results, strict=True):
+    for tensor, (shape, dtype, _) in zip(out, results, strict=True):
         if tensor is None:
             continue
         if tuple(tensor.shape) != shape or tensor.dtype != dtype:
@@ -132,14 +161,25 @@ def _stand_in_for(call: Packed) -> tuple[tuple[Any, ...], list[Any]]:
         symbols.append(extent)
         return -len(symbols)
 
+    has_formulas = is_of_tensors(call)
+
     def stand_in(tensor: torch.Tensor) -> StandIn:
+        if has_formulas:
+            shape, strides = (
+                tuple(map(_formulas.example_of, each)) for each in (tensor.shape, tensor.stride())
+            )
+            return StandIn(shape, tensor.dtype, strides)
         return StandIn((*map(write, tensor.shape[:-1]), *map(int, tensor.shape[-1:])), tensor.dtype)
 
     _check_devices(call)
     template = unpack(call.key, call.arguments)
     known = {-1, *_native.constexprs(template.kernel)}
     integers = [
-        int(value) if isinstance(value, int) or parameter in known else 1
+        int(value)
+        if isinstance(value, int) or parameter in known
+        else _formulas.example_of(value)
+        if has_formulas
+        else 1
         for value, parameter in zip(
             call.integers, template.parameters[len(call.tensors) :], strict=False
         )

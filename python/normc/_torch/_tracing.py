@@ -11,7 +11,7 @@ import torch
 from normc._core import _interop, _native
 from normc._core._errors import ArgumentError
 from normc._torch import _composite, _custom_ops, _graph_autograd, _tensors  # noqa: F401
-from normc._torch._packing import pack
+from normc._torch._packing import Packed, pack
 
 
 def intercept(kernel: _native.Kernel, /, *args: Any, **kwargs: Any) -> Any:
@@ -36,6 +36,20 @@ def split_out(kernel: _native.Kernel, kwargs: Mapping[str, Any]) -> tuple[dict[s
     return {name: value for name, value in kwargs.items() if name != "out"}, kwargs["out"]
 
 
+def _read_markers(packed: Packed, results: Sequence[Any]) -> tuple[list[Any], bool]:
+    """Makes the updates, in sight of the tracer. Returns the rest, and whether it is a tuple."""
+    own: list[Any] = []
+    is_tuple = False
+    for result in results:
+        if result.dtype != _composite.MARKER:
+            own.append(result)
+        elif result.ndim:
+            packed.tensors[result.shape[1] - 2].copy_(own.pop())
+        else:
+            is_tuple = True
+    return own, is_tuple
+
+
 def call(kernel: _native.Kernel, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     keywords, out = split_out(kernel, kwargs)
     packed = pack(kernel, args, keywords)
@@ -49,14 +63,16 @@ def call(kernel: _native.Kernel, args: Sequence[Any], kwargs: Mapping[str, Any])
     )
     if not given:
         results = _composite.call(packed) if is_direct else torch.ops.normc.call.default(*packed)
-        return results[0] if len(results) == 1 else tuple([r for r in results if r.ndim > 0])
+        own, is_marked = _read_markers(packed, results)
+        return tuple(own) if is_marked or len(own) > 1 else own[0] if own else None
 
     flags = [tensor is not None for tensor in entries]
-    fresh = iter(
+    results = (
         _composite.call_out(packed, given, flags)
         if is_direct
         else torch.ops.normc.call_out.default(*packed, given, flags)
     )
+    fresh = iter(_read_markers(packed, results)[0])
     if not isinstance(out, tuple):
         return out
     return tuple([next(fresh) if tensor is None else tensor for tensor in entries])

@@ -195,6 +195,78 @@ def sigmoid(x: _Value) -> _Value:
     """Returns `1 / (1 + exp(-x))` for each element."""
 
 
+def exp2(x: _Value) -> _Value:
+    """Returns 2 to the power of each element."""
+
+
+def expm1(x: _Value) -> _Value:
+    """Returns `exp(x) - 1`, which stays accurate near zero."""
+
+
+def log2(x: _Value) -> _Value:
+    """Returns the logarithm of each element to the base 2."""
+
+
+def log1p(x: _Value) -> _Value:
+    """Returns `log(1 + x)`, which stays accurate near zero."""
+
+
+def sin(x: _Value) -> _Value:
+    """Returns the sine of each element."""
+
+
+def cos(x: _Value) -> _Value:
+    """Returns the cosine of each element."""
+
+
+def pow(x: _Value, y: _Value) -> _Value:
+    """Returns `x` to the power of `y`, as a float."""
+
+
+def square(x: _Value) -> _Value:
+    """Returns `x * x`."""
+
+
+def reciprocal(x: _Value) -> _Value:
+    """Returns `1 / x`."""
+
+
+def sign(x: _Value) -> _Value:
+    """Returns -1, 0 or 1 for each element, and 0 for a NaN."""
+
+
+def lerp(start: _Value, end: _Value, weight: _Value) -> _Value:
+    """Returns `start + (end - start) * weight`."""
+
+
+def relu(x: _Value) -> _Value:
+    """Returns each element, or 0 if it is negative."""
+
+
+def leaky_relu(x: _Value, negative_slope: _Value = 0.01) -> _Value:
+    """Returns each element, times the slope if it is not positive."""
+
+
+def silu(x: _Value) -> _Value:
+    """Returns `x * sigmoid(x)`."""
+
+
+def gelu(x: _Value, approximate: str = "none") -> _Value:
+    """Returns the GELU of each element: exact, or with "tanh" its usual approximation."""
+
+
+def softplus(x: _Value, beta: _Value = 1.0, threshold: _Value = 20.0) -> _Value:
+    """Returns `log(1 + exp(beta * x)) / beta`, or `x` where `beta * x` is above the threshold."""
+
+
+def mish(x: _Value) -> _Value:
+    """Returns `x * tanh(softplus(x))`."""
+
+
+def detach(x: _Value) -> _Value:
+    """Returns `x`, through which no gradient then goes."""
+
+
 def tanh(x: _Value) -> _Value:
     """Returns the hyperbolic tangent of each element."""
 

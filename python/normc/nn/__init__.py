@@ -9,14 +9,35 @@ from typing import Any
 import torch
 
 from normc import ops
-from normc._core import _interop, _library, _migrations, _operands
+from normc._core import _interop, _library, _migrations, _operands, publish
 from normc._core._errors import ArgumentError
 from normc._core._schedule import Schedule
 from normc._patch._swap import rebuild_patched as rebuild_patched
+from normc.nn._channels import (
+    BatchNorm1d,
+    BatchNorm2d,
+    BatchNorm3d,
+    GroupNorm,
+    InstanceNorm1d,
+    InstanceNorm2d,
+    InstanceNorm3d,
+)
 from normc.ops import _gated
 from normc.ops._axes import launch_norm
 
-__all__ = ["LayerNorm", "RMSNorm", "RMSNormGated", "SimpleRMSNorm"]
+__all__ = [
+    "BatchNorm1d",
+    "BatchNorm2d",
+    "BatchNorm3d",
+    "GroupNorm",
+    "InstanceNorm1d",
+    "InstanceNorm2d",
+    "InstanceNorm3d",
+    "LayerNorm",
+    "RMSNorm",
+    "RMSNormGated",
+    "SimpleRMSNorm",
+]
 
 
 _HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
@@ -308,3 +329,6 @@ def _materialise(parameter: torch.nn.Parameter, value: float, device: torch.devi
     for name, registered in hooks.items():
         if registered is not None:
             setattr(parameter, name, registered)
+
+
+publish(globals())

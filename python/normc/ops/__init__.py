@@ -7,12 +7,14 @@ last axis is. On PyTorch tensors every norm but `rms_norm_quant` is differentiab
 operands.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from normc._core import _library, _operands, publish
 from normc._core._errors import ArgumentError
 from normc._native import launch_plain_norm
 from normc.ops._axes import launch_norm
+from normc.ops._channels import batch_norm, group_norm, instance_norm, launch_over
 from normc.ops._fusions import (
     adaptive_layer_norm,
     add_rms_norm,
@@ -28,11 +30,14 @@ from normc.ops._gated import launch_gated
 __all__ = [
     "adaptive_layer_norm",
     "add_rms_norm",
+    "batch_norm",
     "dropout_add_layer_norm",
     "dropout_add_rms_norm",
     "gemma_fused_add_rmsnorm",
     "gemma_rmsnorm",
+    "group_norm",
     "grouped_rms_norm",
+    "instance_norm",
     "l2_norm",
     "layer_norm",
     "layer_norm_gated",
@@ -50,6 +55,8 @@ def rms_norm(
     weight: Any = None,
     eps: float = 1e-6,
     *,
+    dim: int | Sequence[int] | None = None,
+    activation: str | None = None,
     zero_centered: bool = False,
     round_before_weight: bool = False,
     return_rstd: bool = False,
@@ -64,6 +71,9 @@ def rms_norm(
         weight: A floating-point tensor whose shape is the trailing shape of `x`. Those axes are
             normalised together. With None, the last axis is.
         eps: Added to the mean square.
+        dim: The dimension or dimensions to normalise in their place, such as 1 for channels first.
+            `weight` then has their extents, and the result has the memory format of `x`.
+        activation: None, "relu", "silu", "gelu" or "gelu_tanh". It is applied last.
         zero_centered: Scales by `1 + weight`.
         round_before_weight: Also rounds to the dtype of `x` before the weight is applied, as
             Llama's reference code does.
@@ -76,21 +86,21 @@ def rms_norm(
         out = (out, None)
     if isinstance(weight, tuple):
         raise ArgumentError("'weight' must be a tensor; its shape stands for normalized_shape")
-    results = launch_plain_norm(
-        _library.RMS_NORM, x, weight, eps, zero_centered, round_before_weight, return_rstd, out=out
-    )
-    if results is not None:
-        return results
-    return launch_norm(
-        _library.RMS_NORM,
-        x,
-        {},
-        {"weight": weight},
-        eps,
-        out,
-        zero_centered=_operands.as_flag(zero_centered, "zero_centered"),
-        round_before_weight=_operands.as_flag(round_before_weight, "round_before_weight"),
-        return_rstd=_operands.as_flag(return_rstd, "return_rstd"),
+    is_plain = dim is None and activation is None
+    if is_plain:
+        flags = zero_centered, round_before_weight, return_rstd
+        results = launch_plain_norm(_library.RMS_NORM, x, weight, eps, *flags, out=out)
+        if results is not None:
+            return results
+    options = {
+        "zero_centered": _operands.as_flag(zero_centered, "zero_centered"),
+        "round_before_weight": _operands.as_flag(round_before_weight, "round_before_weight"),
+        "return_rstd": _operands.as_flag(return_rstd, "return_rstd"),
+    }
+    if is_plain:
+        return launch_norm(_library.RMS_NORM, x, {}, {"weight": weight}, eps, out, **options)
+    return launch_over(
+        _library.RMS_NORM_OVER, x, {"weight": weight}, eps, dim, activation, out=out, **options
     )
 
 
@@ -126,24 +136,31 @@ def layer_norm(
     bias: Any = None,
     eps: float = 1e-5,
     *,
+    dim: int | Sequence[int] | None = None,
+    activation: str | None = None,
     zero_centered: bool = False,
     out: Any = None,
 ) -> Any:
     """Returns `(x - mean(x)) / sqrt(var(x) + eps) * weight + bias`, in the dtype of `x`.
 
     Args:
+        dim, activation: As for `rms_norm`.
         zero_centered: Scales by `1 + weight`.
         out: The tensor to write the result to, which may be `x`.
     """
     parameters = {"weight": weight, "bias": bias}
-    return launch_norm(
-        _library.LAYER_NORM,
+    centred = _operands.as_flag(zero_centered, "zero_centered")
+    if dim is None and activation is None:
+        return launch_norm(_library.LAYER_NORM, x, {}, parameters, eps, out, zero_centered=centred)
+    return launch_over(
+        _library.LAYER_NORM_OVER,
         x,
-        {},
         parameters,
         eps,
-        out,
-        zero_centered=_operands.as_flag(zero_centered, "zero_centered"),
+        dim,
+        activation,
+        out=out,
+        zero_centered=centred,
     )
 
 

@@ -73,7 +73,14 @@ NORMC_API normc_error *normc_module_get_kernel(const normc_module *module,
 /* Launches of the kernel that are still queued on a GPU stay valid. */
 NORMC_API void normc_kernel_free(normc_kernel *kernel);
 
-/* Nonzero for a row function, zero for a pointer-level kernel. */
+typedef enum normc_form {
+  NORMC_FORM_POINTERS = 0, /* @normc.jit: it takes a grid */
+  NORMC_FORM_ROWS = 1,     /* @normc.rowwise: it has results */
+  NORMC_FORM_TENSORS = 2   /* @normc.fuse: it has results */
+} normc_form;
+
+NORMC_API normc_form normc_kernel_form(const normc_kernel *kernel);
+/* Whether that is NORMC_FORM_ROWS. */
 NORMC_API int normc_kernel_is_rowwise(const normc_kernel *kernel);
 NORMC_API size_t normc_kernel_parameter_count(const normc_kernel *kernel);
 /* Valid until the kernel is freed. NULL if `index` is out of range. */
@@ -91,8 +98,14 @@ typedef enum normc_value_kind {
   NORMC_VALUE_STRING = 5,
   NORMC_VALUE_DTYPE = 6,
   NORMC_VALUE_TENSOR = 7,
-  NORMC_VALUE_CONST_TENSOR = 8 /* a kernel that stores to it is refused */
+  NORMC_VALUE_CONST_TENSOR = 8, /* a kernel that stores to it is refused */
+  NORMC_VALUE_INTEGERS = 9 /* a tuple, which only a tensor function takes */
 } normc_value_kind;
+
+typedef struct normc_integers {
+  const int64_t *items;
+  size_t count;
+} normc_integers;
 
 /* One argument. What it points to is needed only during the call. */
 typedef struct normc_value {
@@ -103,10 +116,11 @@ typedef struct normc_value {
     const char *string;
     DLDataType dtype;
     const DLTensor *tensor;
+    const normc_integers *integers;
   } as;
 } normc_value;
 
-/* A result of a row function that needs memory. */
+/* A result that needs memory. */
 typedef struct normc_result {
   size_t index;
   size_t count; /* of all the function's results */
@@ -115,6 +129,9 @@ typedef struct normc_result {
   DLDataType dtype;
   int32_t ndim;
   const int64_t *shape;
+  /* Those of the memory format that PyTorch would give it, in elements. NULL
+   * means contiguous. A tensor with other strides is filled too. */
+  const int64_t *strides;
 } normc_result;
 
 /* Returns a tensor as `result` describes it, or NULL to fail the launch. The
@@ -122,7 +139,8 @@ typedef struct normc_result {
 typedef const DLTensor *(*normc_allocate_fn)(void *context,
                                              const normc_result *result);
 
-/* Scratch memory, which a backward needs to sum a weight's gradient. */
+/* Scratch memory, for partial sums and for the statistics that one of a call's
+ * kernels leaves for the next. */
 typedef struct normc_allocator {
   /* Returns memory on `device` that is aligned to 16 bytes and can be used on
    * `stream`, or NULL to fail the launch. It is called at most once a launch.
@@ -139,7 +157,10 @@ typedef enum normc_call_flag {
   NORMC_CALL_NO_FP_FUSION = 1,
   /* No programmatic dependent launch: each of the call's kernels starts after
    * the one ahead has ended. */
-  NORMC_CALL_NO_PDL = 2
+  NORMC_CALL_NO_PDL = 2,
+  /* A tensor function changes no argument in place. The new values are further
+   * results, after all others. */
+  NORMC_CALL_RETURN_UPDATES = 4
 } normc_call_flag;
 
 /* One launch. Zero it, set `size`, then set the fields that you need. */
@@ -154,8 +175,9 @@ typedef struct normc_call {
   const int64_t *grid;
   size_t grid_rank;
 
-  /* Row functions: either no tensors or one for each result. A result may be
-   * one of the inputs. `allocate` is called for each one missing or NULL. */
+  /* Row and tensor functions: either no tensors or one for each result. A
+   * result may be one of the inputs. `allocate` is called for each one missing
+   * or NULL. */
   const DLTensor *const *results;
   size_t result_count;
   normc_allocate_fn allocate;
@@ -188,8 +210,9 @@ NORMC_API normc_error *normc_launch(normc_kernel *kernel,
 
 /* Derivatives ------------------------------------------------------------- */
 
-/* A row function's forward and backward, for one list of argument types. It is
- * valid until its kernel is freed. */
+/* A function's forward and backward, for one list of argument types. That of a
+ * tensor function is also for certain shapes, and refuses others. It is valid
+ * until its kernel is freed. */
 typedef struct normc_derivative normc_derivative;
 
 /* Reads only the types and shapes of the call's arguments. `wanted` has a flag
@@ -202,7 +225,8 @@ NORMC_API normc_error *normc_differentiate(normc_kernel *kernel,
 
 /* The forward's results are the function's own, and then some saved scalars for
  * each row. Those have a last axis of 1, and are float32 unless the function
- * computes them in another dtype; `allocate` is told which. */
+ * computes them in another dtype; `allocate` is told which. A tensor function
+ * saves its statistics, with a dimension for each axis that they vary along. */
 NORMC_API size_t
 normc_derivative_result_count(const normc_derivative *derivative);
 NORMC_API size_t
@@ -226,7 +250,8 @@ NORMC_API normc_error *normc_launch_forward(const normc_derivative *derivative,
  * read, a result may be NULL, and an argument may have NULL data. `incoming`
  * has an entry for each of the function's own results: its gradient, or NULL.
  * `outgoing` has one for each of the call's arguments: NULL, or a contiguous
- * tensor of its shape and any float dtype, which its gradient overwrites. */
+ * tensor of its shape and any float dtype, which its gradient overwrites. For a
+ * tensor function it may have any strides. */
 NORMC_API normc_error *normc_launch_backward(const normc_derivative *derivative,
                                              const normc_call *call,
                                              const DLTensor *const *incoming,
@@ -259,7 +284,7 @@ NORMC_API size_t normc_tape_gradient_index(const normc_tape *tape,
  * Otherwise it lists those arguments and then those results, in order.
  * `incoming` is as for normc_launch_backward. `call` has no arguments: it gives
  * the stream and the like, and `results` or `allocate` for the gradients, which
- * must be contiguous and may have any float dtype. */
+ * are as `outgoing` is there. */
 NORMC_API normc_error *normc_tape_backward(const normc_tape *tape,
                                            const DLTensor *const *kept,
                                            const DLTensor *const *incoming,

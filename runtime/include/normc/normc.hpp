@@ -105,6 +105,9 @@ struct Value : normc_value {
   Value(DLDataType dtype) : Value() {
     kind = NORMC_VALUE_DTYPE, as.dtype = dtype;
   }
+  Value(const normc_integers &tuple) : Value() {
+    kind = NORMC_VALUE_INTEGERS, as.integers = &tuple;
+  }
   Value(const char *text) : Value() {
     kind = NORMC_VALUE_STRING, as.string = text;
   }

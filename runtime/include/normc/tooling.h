@@ -40,7 +40,7 @@ typedef struct normc_definition {
   const char *text;
   const char *file;
   int32_t first_line;
-  int rowwise;
+  normc_form form;
   /* The names from outside that the body uses. One may be dotted, as in
    * "config.EPS"; the longest match wins. */
   const normc_capture *captures;
@@ -73,6 +73,12 @@ NORMC_API int normc_kernel_parameter_is_constexpr(const normc_kernel *kernel,
  * allocate, or normc_tape_record if `wanted` is not NULL, and the extents
  * that must be equal for the operands to broadcast:
  * {"results": [[[-1, 64], "float32"]], "in_tuple": false, "equal": [[-1, -2]]}
+ * Of a tensor function the strides count too, and no extent is a symbol. It
+ * shows its formulas as [op, lhs, rhs, value], where a leaf's `lhs` is a
+ * parameter. A result has formulas for extents, and its dimensions in their
+ * order in memory: {"formulas": [...], "results": [[[0, 4], "float32", [0,
+ * 1]]], "in_tuple": false, "updated": [the parameters that it changes in
+ * place]}
  */
 NORMC_API normc_error *normc_describe_results(normc_kernel *kernel,
                                               const normc_call *call,
@@ -92,6 +98,15 @@ NORMC_API normc_error *normc_find_stores(normc_kernel *kernel,
                                          const normc_call *call, int launches,
                                          uint8_t *stored);
 
+/* The same for a call of a tensor function that has been launched. */
+NORMC_API normc_error *normc_find_updates(normc_kernel *kernel,
+                                          const normc_call *call,
+                                          uint8_t *stored);
+
+/* Zero if the gradient of this result is known not to reach this argument. */
+NORMC_API int normc_tape_reaches(const normc_tape *tape, size_t result,
+                                 size_t argument);
+
 /* Zero if the function returns one bare value. */
 NORMC_API int
 normc_derivative_returns_tuple(const normc_derivative *derivative);
@@ -100,7 +115,9 @@ NORMC_API int
 normc_derivative_is_precompiled(const normc_derivative *derivative);
 
 /* These two take a call whose tensors only describe: `data` is NULL, and an
- * extent other than a row's width may be -1, for any. `call->target` is "cpu",
+ * extent other than a row's width may be -1, for any. In a tensor function's
+ * tensor with such an extent, strides give only the order of the dimensions.
+ * `call->target` is "cpu",
  * an architecture, "sim:ARCH", "cuda" or "hip". The grid and the results may
  * be left out. `form` is "tile", "llvm", "ptx", "cubin", "hsaco" or "obj".
  * With no form it gives text for people: the schedule and why, registers, bytes

@@ -36,9 +36,12 @@ class OperatorLog(TorchDispatchMode):
         return operator(*args, **(kwargs or {}))
 
 
-def test_every_operator_is_covered_here_or_among_the_fusions():
-    fusions = Path(__file__).with_name("test_fusions.py").read_text()
-    covered = {*OPS, "rms_norm_backward", *re.findall(r"\bops\.(\w+)", fusions)}
+def test_every_operator_is_covered_here_or_beside_this():
+    others = "".join(
+        Path(__file__).with_name(name).read_text()
+        for name in ("test_fusions.py", "test_ops_channels.py")
+    )
+    covered = {*OPS, "rms_norm_backward", *re.findall(r"\bops\.(\w+)", others)}
     assert set(normc.ops.__all__) == covered
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 from harness import assert_right, random, reference_rms_norm, run_python
+from tensor_support import assert_near
 
 import normc
 
@@ -189,3 +190,22 @@ def test_a_function_asks_for_the_margin_that_it_was_compiled_with(sh):
     x, y = random(3, 64), torch.full((3, 64), torch.nan)
     assert call("rms_norm", x, 1e-6, y, None) == ""
     assert_right(y, reference_rms_norm(x))
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_tensor_function_trains(sh, device):
+    signature = ["group_norm", "x=f32[?,8,?]", "num_groups=2", "weight=f32[8]", "--backward"]
+    call = build(sh, *signature, "--target=x86-64-v3", "--target=sm_90")
+    x, dy = random(2, 3, 8, 50, device=device)
+    weight = random(8, device=device, seed=1)
+    wide = [x.double().requires_grad_(), weight.double().requires_grad_()]
+    expected = torch.nn.functional.group_norm(wide[0], 2, wide[1])
+    y, dx, dweight = (torch.full_like(like, torch.nan) for like in (x, x, weight))
+    assert call("group_norm", x, 2, weight, 1e-5, y, None, None) == ""
+    assert_near(y, expected)
+    saved = [x.new_full((3, 2), torch.nan) for _ in range(2)]
+    arguments = [x, 2, weight, 1e-5, y, *saved]
+    assert call("group_norm_forward", *arguments, None, None) == ""
+    assert call("group_norm_backward", *arguments, dy, dx, dweight, None, None) == ""
+    for actual, right in zip((dx, dweight), torch.autograd.grad(expected, wide, dy), strict=True):
+        assert_near(actual, right)

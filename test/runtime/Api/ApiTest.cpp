@@ -40,7 +40,7 @@ TEST_F(Api, MalformedCallsAreErrors) {
   EXPECT_THAT(take(normc_launch(kernel, &call)),
               HasSubstr("sizeof(normc_call)"));
   call.size = sizeof(call);
-  call.flags = 4;
+  call.flags = 8;
   EXPECT_THAT(take(normc_launch(kernel, &call)), HasSubstr("zero the struct"));
   call.flags = 0;
   EXPECT_THAT(take(normc_launch(kernel, &call)),

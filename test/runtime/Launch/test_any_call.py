@@ -11,7 +11,7 @@ from normc import ops, serving
 
 FUNCTIONS = [getattr(module, name) for module in (ops, serving) for name in module.__all__]
 ROWS = {"x", "input", "residual", "g", "gate", "dy", "cos", "sin", "out", "scale", "shift"}
-OTHERS = {"p": 0.5, "group_size": 4}
+OTHERS = {"p": 0.5, "group_size": 4, "num_groups": 2}
 
 
 def draw_tensor(random, shape, pool):
@@ -34,6 +34,7 @@ def test_the_simulator_sees_no_access_outside_the_operands(monkeypatch, function
         pool, arguments = torch.rand(4000), {}
         for name, parameter in inspect.signature(function).parameters.items():
             shape = (3, 8) if name in ROWS else (3, 1) if name == "rstd" else (8,)
+            shape = (*shape, 2) if name in ROWS and function is ops.instance_norm else shape
             if name in OTHERS:
                 arguments[name] = OTHERS[name]
             elif parameter.default is parameter.empty or (

@@ -1,0 +1,193 @@
+// A tensor function's arguments and results.
+
+#include "compiler/Frontend/Frontend.h"
+#include "compiler/Frontend/Interpreter.h"
+#include "compiler/Frontend/Torch/Tensors.h"
+
+using namespace mlir;
+
+namespace normc::frontend {
+namespace {
+
+/// By falling stride. An expanded dimension has no place in memory.
+void findMemoryOrder(Tensors &t, Array &array, int32_t operand) {
+  std::vector<std::pair<Size, const Dim *>> strides;
+  for (auto [i, dim] : llvm::enumerate(array.dims)) {
+    if (dim.axes.empty())
+      continue;
+    Size stride =
+        t.sizes.leaf(Formula::Stride, operand, static_cast<int32_t>(i));
+    if (!t.sizes.pinForFormat(stride.apply(Formula::Equal, 0)))
+      strides.emplace_back(stride.getExample() < 0 ? stride * -1 : stride,
+                           &dim);
+  }
+  std::ranges::sort(strides, {}, [](const auto &each) {
+    return std::pair(-each.first.getExample(), each.second);
+  });
+  array.order.clear();
+  for (auto [i, each] : llvm::enumerate(strides)) {
+    if (i)
+      t.sizes.pinForFormat(
+          strides[i - 1].first.apply(Formula::Less, each.first));
+    llvm::append_range(array.order, each.second->axes);
+  }
+}
+
+Object addArgument(Tensors &t, Block &body, const ArgumentType &type) {
+  if (const auto *integers = std::get_if<Integers>(&type.constant)) {
+    Tuple tuple;
+    for (int64_t item : *integers)
+      tuple.items.push_back(constantObject(item));
+    return {tuple};
+  }
+  if (type.kind == ArgumentType::Known)
+    return {type.constant};
+  auto operand = static_cast<int32_t>(body.getNumArguments());
+  DType dtype = type.isTensor()                      ? type.dtype
+                : type.kind == ArgumentType::Integer ? DType::Int64
+                                                     : DType::Float64;
+  Value value = body.addArgument(t.e.typeOf(dtype), t.e.builder.getLoc());
+  if (!type.isTensor()) {
+    Size bits = t.sizes.leaf(Formula::Number, operand);
+    if (type.kind == ArgumentType::Integer)
+      return {bits};
+    return {Real{value, std::bit_cast<double>(bits.getExample()), {bits}}};
+  }
+  std::vector<Dim> dims;
+  dims.reserve(type.rank);
+  for (int32_t dim = 0; dim < type.rank; ++dim)
+    dims.push_back(t.addDim(t.sizes.leaf(Formula::Extent, operand, dim)));
+  Array array = t.create({value, dtype}, dims);
+  t.storages.back().operand = operand;
+  findMemoryOrder(t, array, operand);
+  return {array};
+}
+
+std::vector<int32_t> findSources(Value result) {
+  llvm::SetVector<Value> reached;
+  reached.insert(result);
+  std::vector<int32_t> sources;
+  for (size_t i = 0; i < reached.size(); ++i) {
+    if (!isa<FloatType>(reached[i].getType()))
+      continue;
+    if (auto argument = dyn_cast<BlockArgument>(reached[i]))
+      sources.push_back(static_cast<int32_t>(argument.getArgNumber()));
+    else if (Operation *op = reached[i].getDefiningOp();
+             !isa<norm::DetachOp>(op))
+      reached.insert_range(op->getOperands());
+  }
+  return sources;
+}
+
+/// Gives the axes their final numbers, in the order of their first use.
+class Numbering {
+public:
+  explicit Numbering(Tensors &t) : t(t) {}
+
+  Axes apply(ArrayRef<Axis> axes) {
+    Axes numbered;
+    for (Axis axis : t.axes.resolve(axes)) {
+      auto [entry, isNew] = numbers.try_emplace(axis, extents.size());
+      if (isNew)
+        extents.push_back(t.axes.extentOf(axis).getId());
+      numbered.push_back(entry->second);
+    }
+    return numbered;
+  }
+
+  Attribute apply(const Array &array) {
+    norm::Dims dims;
+    for (const Dim &dim : array.dims)
+      dims.push_back(apply(dim.axes));
+    return norm::toAttr(t.e.builder.getContext(), dims);
+  }
+
+  void apply(Operation &op) {
+    for (NamedAttribute each : op.getAttrDictionary())
+      if (auto axes = dyn_cast<DenseI32ArrayAttr>(each.getValue());
+          axes && isa<norm::NormDialect>(op.getDialect()))
+        op.setAttr(each.getName(),
+                   t.e.builder.getDenseI32ArrayAttr(apply(axes.asArrayRef())));
+  }
+
+  std::vector<FormulaId> extents;
+
+private:
+  Tensors &t;
+  DenseMap<Axis, Axis> numbers;
+};
+
+} // namespace
+
+llvm::Error emitTensorFunction(Emitter &e, func::FuncOp function,
+                               const FunctionRef &kernel,
+                               ArrayRef<ArgumentType> types, Example example,
+                               Typing &typing) {
+  Sizes sizes(std::move(example));
+  Tensors t(e, sizes);
+  e.tensors = &t;
+  Block &body = function.front();
+  std::vector<Object> arguments;
+  for (const ArgumentType &type : types)
+    arguments.push_back(addArgument(t, body, type));
+  Object returned = NORMC_TRY(Interpreter(e).run(kernel, arguments));
+  NORMC_CHECK(t.checkLimits());
+
+  const auto *tuple = returned.as<Tuple>();
+  typing.returnsTuple = tuple != nullptr;
+  std::vector<Array> results;
+  for (const Object &item : tuple               ? Args(tuple->items)
+                            : returned.isNone() ? Args()
+                                                : Args(returned)) {
+    if (!item.as<Array>())
+      return e.fail("a tensor function must return a tensor or a tuple of "
+                    "them, but this one returns " +
+                    item.describe());
+    const Array &array = results.emplace_back(*item.as<Array>());
+    typing.results.push_back({.kind = ArgumentType::Array,
+                              .dtype = array.dtype,
+                              .rank = static_cast<int32_t>(array.dims.size())});
+    ResultShape &shape = typing.shapes.emplace_back();
+    shape.order = t.findOrder(array);
+    shape.sources = findSources(t.read(array).value);
+    for (const Dim &dim : array.dims)
+      shape.extents.push_back(dim.extent.getId());
+  }
+  std::vector<Array> inputs;
+  for (const Object &argument : arguments)
+    if (const auto *array = argument.as<Array>())
+      inputs.push_back(*array);
+  for (const Array &input : inputs)
+    if (t.storages[input.storage].isChanged) {
+      typing.updated.push_back(t.storages[input.storage].operand);
+      results.push_back(input);
+    }
+  if (results.empty())
+    return e.fail("a tensor function must return a tensor, or change one of "
+                  "its arguments in place");
+
+  SmallVector<Value> values;
+  for (const Array &array : results)
+    values.push_back(e.cast(t.read(array), array.dtype).value);
+  func::ReturnOp::create(e.builder, values);
+  function.setType(e.builder.getFunctionType(body.getArgumentTypes(),
+                                             ValueRange(values).getTypes()));
+  Numbering numbering(t);
+  for (const Array &input : inputs)
+    function.setArgAttr(t.storages[input.storage].operand, norm::dimsAttrName,
+                        numbering.apply(input));
+  for (Operation &op : body)
+    numbering.apply(op);
+  for (auto [i, array] : llvm::enumerate(results))
+    function.setResultAttr(i, norm::dimsAttrName, numbering.apply(array));
+  // Splitting reductions adds more.
+  if (numbering.extents.size() > maxAxes / 2)
+    return e.fail("a tensor function has at most " + Twine(maxAxes / 2) +
+                  " different axes, and each slice makes one; split it in two");
+  function->setAttr(norm::extentsAttrName,
+                    e.builder.getDenseI32ArrayAttr(numbering.extents));
+  typing.formulas = sizes.getFormulas();
+  return llvm::Error::success();
+}
+
+} // namespace normc::frontend

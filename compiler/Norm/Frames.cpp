@@ -1,0 +1,211 @@
+// The sizes of frames. None depends on the extent of a grid, so a sum has the
+// same order in any batch.
+
+#include "compiler/Norm/Frames.h"
+
+#include "support/Arithmetic.h"
+
+using namespace mlir;
+
+namespace normc {
+
+/// The least power of two from `least` to `most` that is no smaller than
+/// `size`.
+static int64_t roundUpWithin(Size size, int64_t least, int64_t most) {
+  if (size.isOpen())
+    return most;
+  int64_t power = std::clamp(ceilPowerOfTwo(size.getExample()), least, most);
+  if (power > least)
+    size.isAtMost(power / 2);
+  if (power < most)
+    size.isAtMost(power);
+  return power;
+}
+
+/// A length that allows no vectors gets a coarser class, to bound the variants.
+int64_t Frames::pickLength(ArrayRef<Axis> lanes) const {
+  Size extent = binding.extentOf(lanes);
+  int64_t power = roundUpWithin(extent, 2, maxTileElements);
+  constexpr int64_t shortest = 32;
+  if (power <= shortest || extent.isOpen() || profile.hostLanes ||
+      !(extent % 8).equals(0))
+    return power;
+  int64_t step = power / 8;
+  return extent.ceilDiv(step).pin() * step;
+}
+
+Frame &Frames::byRows(Frame::Role role, const Axes &grid, const Axes &lanes) {
+  bool isWhole = role == Frame::Whole || role == Frame::Combine;
+  for (Frame &known : all)
+    if (known.role == role && !known.byColumns &&
+        (setOf(known.grid) | setOf(known.rows)) == setOf(grid) &&
+        (isWhole || known.lanes == lanes))
+      return known;
+  Frame &frame =
+      all.emplace_back(Frame{.role = role, .grid = grid, .lanes = lanes});
+  if (role != Frame::Combine)
+    frame.schedule = pinned;
+  frame.schedule.margin = 0;
+  int64_t chunk = floorPowerOfTwo(profile.chunkBytes /
+                                  binding.countBytesRead(frame.getDomain()));
+  if (Size extent = binding.extentOf(lanes);
+      !isWhole && !lanes.empty() && !extent.isAtMost(chunk)) {
+    frame.length = chunk;
+    frame.laneChunks = binding.addAxis(extent.ceilDiv(chunk), lanes.front());
+    if (!profile.hostLanes && pinned == Schedule())
+      frame.schedule = {.threadsPerRow = profile.chunkThreads,
+                        .rowsPerBlock = 1};
+  }
+  return frame;
+}
+
+bool Frames::segment(Frame &frame, const Axes &inner) {
+  if (frame.segments != noAxis || profile.hostLanes || frame.isPersistent())
+    return frame.segmented == inner;
+  constexpr int64_t threads = 32;
+  int64_t vector =
+      pinned.vectorWidth
+          ? pinned.vectorWidth
+          : maxAccessBytes / binding.findElementBytes(frame.getDomain());
+  Size extent = binding.extentOf(inner);
+  if (extent.isOpen() || !(extent % profile.shortRun).equals(0))
+    return false;
+  frame.segmented = inner;
+  frame.segmentLength = extent.findAlignment(threads * vector);
+  frame.segments = binding.addAxis(extent / frame.segmentLength, inner.front());
+  return true;
+}
+
+void Frames::persist(Frame &frame, const AxisSet &rows) {
+  AxisSet kept = setOf(frame.grid) & ~rows;
+  frame.rows = binding.sort(rows);
+  frame.grid = binding.sort(kept);
+  frame.schedule.margin = pinned.margin;
+  auto place = static_cast<int32_t>(
+      llvm::find_if(all, [&](const Frame &each) { return &each == &frame; }) -
+      all.begin());
+  Sizes &sizes = binding.sizes;
+  Size needed = binding.extentOf(frame.rows)
+                    .ceilDiv(sizes.leaf(Formula::RowsPerBlock, -1 - place));
+  // On a CPU, a partial result costs about as much as a row.
+  Size useful = profile.hostLanes ? needed / 4 : needed;
+  Size resident = sizes.leaf(Formula::ResidentBlocks, -1 - place) /
+                  binding.extentOf(frame.grid).max(1);
+  frame.rowChunks =
+      binding.addAxis(useful.min(resident).max(1), frame.rows.front());
+}
+
+FrameProfile::Block Frames::pickBlock(const Frame &frame, bool isWhole) const {
+  bool isHeavy = binding.countBytesRead(frame.getDomain()) >
+                 binding.findElementBytes(frame.getDomain());
+  if (!isWhole)
+    return isHeavy ? profile.splitHeavy : profile.split;
+  bool hasMean = llvm::any_of(
+      binding.function.getOps<norm::ReduceOp>(),
+      [](norm::ReduceOp op) { return op.getKind() == norm::Reduction::Mean; });
+  FrameProfile::Block block = isHeavy   ? profile.wholeHeavy
+                              : hasMean ? profile.wholeMean
+                                        : profile.whole;
+  // Each element of a misaligned column takes an access and a register.
+  if (Size width = binding.extentOf(frame.lanes);
+      !width.isOpen() && !(width % 4).equals(0)) {
+    block.columns = 2;
+    block.rows = std::max<int64_t>(block.rows, 16);
+    block.fewestRowThreads = 16;
+  }
+  return block;
+}
+
+/// The rows alone decide the threads, as the lanes may be the batch.
+static void shapeWholeColumns(Frame &frame, const FrameProfile::Block &block) {
+  constexpr int64_t mostThreads = 512, loopRows = 4;
+  Schedule &s = frame.schedule;
+  if (!s.rowsPerBlock)
+    s.rowsPerBlock = roundUpWithin(frame.chunkRows.ceilDiv(block.rows), 1,
+                                   mostThreads / block.fewestRowThreads);
+  if (!s.threadsPerRow)
+    s.threadsPerRow = std::clamp(block.threads / s.rowsPerBlock,
+                                 block.fewestRowThreads, block.mostRowThreads);
+  Size own = frame.chunkRows.ceilDiv(s.rowsPerBlock);
+  frame.loops = !own.isAtMost(block.rows * 3 / 2);
+  frame.threadRows = frame.loops ? loopRows : own.pin();
+}
+
+static void shapeColumns(Frame &frame, const FrameProfile::Block &block,
+                         Size vectors) {
+  Schedule &s = frame.schedule;
+  if (!s.threadsPerRow) {
+    // Fewer, where that leaves none idle in a short row's last chunk.
+    int64_t even = vectors.isAtMost(8 * block.mostRowThreads)
+                       ? vectors.findAlignment(block.mostRowThreads)
+                       : block.mostRowThreads;
+    s.threadsPerRow = even >= block.fewestRowThreads
+                          ? even
+                          : roundUpWithin(vectors, 1, block.mostRowThreads);
+  }
+  if (!s.rowsPerBlock)
+    s.rowsPerBlock = std::max<int64_t>(block.threads / s.threadsPerRow, 1);
+  frame.loops = frame.role == Frame::Partial;
+  frame.threadRows = block.rows;
+}
+
+Frame &Frames::byColumns(Frame::Role role, const Axes &grid, const Axes &rows,
+                         const Axes &lanes) {
+  for (Frame &known : all)
+    if (known.role == role && known.byColumns && known.grid == grid &&
+        known.rows == rows && known.lanes == lanes)
+      return known;
+  Frame &frame = all.emplace_back(Frame{role, true, grid, rows, lanes});
+  bool isWhole = role == Frame::Whole || role == Frame::Combine;
+  Size width = binding.extentOf(lanes), height = binding.extentOf(rows);
+  frame.chunkRows = height;
+  Schedule &s = frame.schedule;
+  if (profile.hostLanes) {
+    frame.length =
+        roundUpWithin(width, profile.hostLanes, 4 * profile.hostLanes);
+    frame.loops = true;
+    frame.threadRows = role == Frame::Pointwise ? 1 : 2;
+  } else {
+    s = {.threadsPerRow = pinned.threadsPerRow,
+         .rowsPerBlock = pinned.rowsPerBlock,
+         .vectorWidth = pinned.vectorWidth};
+    // Prefetching would take the registers that keep more blocks on an SM.
+    s.stages = 1;
+    FrameProfile::Block block = pickBlock(frame, isWhole);
+    if (!s.vectorWidth)
+      s.vectorWidth = std::min(block.columns,
+                               maxAccessBytes /
+                                   binding.findElementBytes(frame.getDomain()));
+    // A model has few channel counts. As constants, they save the registers of
+    // each row's address.
+    if (!isWhole && width.isAtMost(profile.mostChannels) &&
+        (width % (width.isAtMost(profile.mostChannels / 8) ? 8 : 32)).equals(0))
+      for (Axis axis : lanes)
+        binding.extentOf(axis).fix();
+    if (isWhole)
+      shapeWholeColumns(frame, block);
+    else
+      shapeColumns(frame, block, width.ceilDiv(s.vectorWidth));
+    frame.length = s.blockSize = s.threadsPerRow * s.vectorWidth;
+  }
+  Size across = width.ceilDiv(frame.length);
+  frame.laneChunks = binding.addAxis(across, lanes.front());
+  if (isWhole)
+    return frame;
+
+  int64_t blockRows = std::max<int64_t>(s.rowsPerBlock, 1);
+  int64_t round = blockRows * frame.threadRows;
+  frame.chunkRows = binding.sizes.constant(round);
+  if (frame.loops)
+    frame.chunkRows = (height * across)
+                          .ceilDiv(profile.programs)
+                          .min(blockRows * profile.threadRows)
+                          .max(profile.chunkRows)
+                          .ceilDiv(round) *
+                      round;
+  frame.rowChunks = binding.addAxis(height.ceilDiv(frame.chunkRows),
+                                    profile.hostLanes ? rows.back() : noAxis);
+  return frame;
+}
+
+} // namespace normc

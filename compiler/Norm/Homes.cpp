@@ -1,0 +1,210 @@
+// Picks each reduction's schedule by where its axes lie in memory.
+
+#include "compiler/Norm/Frames.h"
+
+using namespace mlir;
+using normc::norm::ReduceOp;
+using normc::norm::Reduction;
+
+namespace normc {
+namespace {
+
+class HomeFinder {
+public:
+  explicit HomeFinder(Frames &frames)
+      : frames(frames), binding(frames.binding), profile(frames.profile) {}
+
+  /// Those that are broadcast back come first. The others, such as a weight's
+  /// gradient, then join their frames if they can, and so read nothing again.
+  Homes run() {
+    SmallVector<ReduceOp> others;
+    for (ReduceOp op : llvm::to_vector(binding.function.getOps<ReduceOp>()))
+      if (op.getKind() == Reduction::Squares || isBroadcastBack(op))
+        place(op);
+      else
+        others.push_back(op);
+    for (Frame &frame : frames.all)
+      persistFor(frame, others);
+    for (ReduceOp op : others)
+      if (!isDone(op) && !join(op))
+        place(op);
+    return homes;
+  }
+
+private:
+  bool isDone(ReduceOp op) const { return homes.contains(op); }
+  AxisSet domainOf(ReduceOp op) {
+    return binding.axes.of(op) | setOf(op.getAxes());
+  }
+
+  bool isBroadcastBack(ReduceOp op) {
+    llvm::SetVector<Operation *> users;
+    users.insert(op);
+    for (size_t i = 0; i < users.size(); ++i)
+      users.insert_range(users[i]->getUsers());
+    return op.getKind() == Reduction::Mean ||
+           llvm::any_of(users, [&](Operation *user) {
+             return user->getNumResults() &&
+                    (binding.axes.of(user->getResult(0)) & ~binding.axes.of(op))
+                        .any();
+           });
+  }
+
+  void place(ReduceOp op) {
+    if (isDone(op))
+      return;
+    if (op.getKind() == Reduction::Squares) {
+      homes[op] = homes.lookup(op.getMean().getDefiningOp());
+      return;
+    }
+    AxisSet over = setOf(op.getAxes());
+    Axes domain = binding.sort(domainOf(op)), reduced = binding.sort(over);
+    // From the inside: reduced axes, kept ones, and whatever lies outside.
+    ArrayRef<Axis> outside = domain;
+    while (!outside.empty() && over[outside.back()])
+      outside = outside.drop_back();
+    Axes run(ArrayRef(domain).drop_front(outside.size()));
+    while (!outside.empty() && !over[outside.back()])
+      outside = outside.drop_back();
+    Axes lanes(ArrayRef(domain).drop_front(outside.size()));
+    Axes rows = binding.sort(setOf(outside) & over);
+    if (rows.empty() || prefersRows(run, rows, lanes))
+      return placeByRows(op, reduced);
+
+    Axes grid = binding.sort(setOf(outside) & ~over);
+    if (run.empty() && binding.extentOf(rows).isAtMost(profile.wholeRows)) {
+      homes[op] = &frames.byColumns(Frame::Whole, grid, rows, lanes);
+      return;
+    }
+    Frame &frame = frames.byColumns(Frame::Partial, grid, rows, lanes);
+    split(op, frame, rows, frame.rowChunks, frame.chunkRows);
+  }
+
+  /// By columns, few rows would leave as many partial results as elements, and
+  /// few lanes would leave threads idle.
+  bool prefersRows(const Axes &run, const Axes &rows, const Axes &lanes) {
+    constexpr int64_t fewRows = 31;
+    if (!run.empty() &&
+        (!binding.extentOf(run).isAtMost(profile.shortRun - 1) ||
+         binding.extentOf(rows).isAtMost(fewRows)))
+      return true;
+    return binding.extentOf(lanes).isAtMost(profile.split.fewestRowThreads -
+                                            1) &&
+           !binding.extentOf(rows).isAtMost(fewRows);
+  }
+
+  void placeByRows(ReduceOp op, const Axes &reduced) {
+    Axes group = binding.takeInnerGroup(reduced);
+    bool fits = binding.extentOf(reduced).isAtMost(
+        (group == reduced ? profile.runBytes : profile.wholeBytes) /
+        binding.countBytesRead(domainOf(op)));
+    // Otherwise a number is divided by the group's length: that of each vector
+    // where a GPU has whole ones, and else that of each element.
+    bool takesGroup = false;
+    if (Size run = binding.extentOf(group); group != reduced)
+      takesGroup = !profile.hostLanes && (run.isOpen() || (run % 8).equals(0))
+                       ? !fits && !run.isAtMost(profile.chunkBytes / 2 - 1)
+                       : !run.isAtMost(
+                             profile.longRun / (profile.hostLanes ? 1 : 4) - 1);
+    const Axes &lanes = takesGroup ? group : reduced;
+    Axes grid = binding.sort(domainOf(op) & ~setOf(lanes));
+    if (fits && !takesGroup) {
+      homes[op] = &frames.byRows(Frame::Whole, grid, lanes);
+      return;
+    }
+    Frame &frame = frames.byRows(Frame::Partial, grid, lanes);
+    split(op, frame, lanes, frame.laneChunks,
+          binding.sizes.constant(frame.length));
+  }
+
+  void split(ReduceOp op, Frame &frame, const Axes &inner, Axis chunks,
+             Size chunkLength) {
+    if (chunks == noAxis && inner.size() == op.getAxes().size()) {
+      homes[op] = &frame;
+      return;
+    }
+    Split parts = splitReduction(binding, op, inner, chunks, chunkLength);
+    for (ReduceOp each : llvm::concat<ReduceOp>(parts.replaced, parts.partial))
+      homes[each] = &frame;
+    for (ReduceOp each : parts.combining)
+      if (frame.role == Frame::Whole && chunks == noAxis)
+        place(each); // One for each row may still be many.
+      else
+        placeCombine(each);
+  }
+
+  void placeCombine(ReduceOp op) {
+    AxisSet over = setOf(op.getAxes()), kept = binding.axes.of(op);
+    Axes rows = binding.sort(over), domain = binding.sort(domainOf(op)), lanes;
+    while (!over[domain.back()])
+      lanes.insert(lanes.begin(), domain.pop_back_val());
+    Size height = binding.extentOf(rows);
+    homes[op] =
+        profile.hostLanes && !lanes.empty() &&
+                (height.isOpen() || height.isAtMost(profile.threadRows))
+            ? &frames.byColumns(Frame::Combine,
+                                binding.sort(kept & ~setOf(lanes)), rows, lanes)
+            : &frames.byRows(Frame::Combine, binding.sort(kept), rows);
+  }
+
+  /// Whether it adds up a whole frame's rows, as for a weight's gradient.
+  bool sumsRowsOf(const Frame &frame, ReduceOp op) {
+    return frame.role == Frame::Whole && !frame.byColumns && !isDone(op) &&
+           op.getKind() == Reduction::Sum && isa<FloatType>(op.getType()) &&
+           domainOf(op) == frame.getDomain() &&
+           (setOf(op.getAxes()) & setOf(frame.lanes)).none();
+  }
+
+  /// Its programs carry the sums along the axes that all of those run over.
+  void persistFor(Frame &frame, ArrayRef<ReduceOp> ops) {
+    AxisSet common;
+    for (ReduceOp op : ops) {
+      AxisSet over = setOf(op.getAxes());
+      if (sumsRowsOf(frame, op) && (common.none() || (common & over).any()))
+        common = common.none() ? over : common & over;
+    }
+    if (common.any())
+      frames.persist(frame, common);
+  }
+
+  bool canSegment(Frame &frame, ReduceOp op, const Axes &inner) {
+    return !frame.byColumns && !inner.empty() &&
+           op.getKind() == Reduction::Sum && isa<FloatType>(op.getType()) &&
+           ArrayRef(frame.lanes).take_back(inner.size()) == ArrayRef(inner) &&
+           frames.segment(frame, inner);
+  }
+
+  bool join(ReduceOp op) {
+    AxisSet over = setOf(op.getAxes());
+    for (Frame &frame : frames.all) {
+      if (frame.role > Frame::Partial || domainOf(op) != frame.getDomain())
+        continue;
+      AxisSet rows = setOf(frame.rows), lanes = setOf(frame.lanes);
+      if (isSubset(lanes, over) && (!frame.byColumns || (rows & over).none()))
+        split(op, frame, frame.lanes, frame.laneChunks,
+              binding.sizes.constant(frame.length));
+      else if (Axes inner = binding.sort(lanes & over);
+               canSegment(frame, op, inner))
+        split(op, frame, inner, frame.segments,
+              binding.sizes.constant(frame.segmentLength));
+      else if (rows.any() && isSubset(rows, over) && (lanes & over).none() &&
+               (frame.byColumns || sumsRowsOf(frame, op)))
+        split(op, frame, frame.rows, frame.rowChunks, frame.chunkRows);
+      else
+        continue;
+      return true;
+    }
+    return false;
+  }
+
+  Frames &frames;
+  Binding &binding;
+  const FrameProfile &profile;
+  Homes homes;
+};
+
+} // namespace
+
+Homes splitReductions(Frames &frames) { return HomeFinder(frames).run(); }
+
+} // namespace normc

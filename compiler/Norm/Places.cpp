@@ -1,0 +1,384 @@
+// Which points a step's program takes, and where they lie in memory.
+
+#include "compiler/Norm/StepEmitter.h"
+#include "support/Arithmetic.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+using namespace mlir;
+using arith::CmpIPredicate;
+
+namespace normc {
+
+void StepEmitter::moveTo(const Place &place) {
+  if (!openLoop)
+    b.setInsertionPointToEnd(&kernel.front());
+  else if (place.isInLoop)
+    b.setInsertionPointToEnd(cast<scf::ForOp>(openLoop).getBody());
+  else
+    b.setInsertionPoint(openLoop);
+}
+
+StepEmitter::Place &StepEmitter::enter(Place *parent, ArrayRef<Axis> axes,
+                                       Value index) {
+  Place &place = places.emplace_back(parent, Axes(axes), index);
+  place.isInLoop = parent && parent->isInLoop;
+  return place;
+}
+
+//===- Parameters ---------------------------------------------------------===//
+
+Value StepEmitter::getSize(Size size, bool isAligned) {
+  if (size.isFixed())
+    return index(b, size.getExample());
+  auto [entry, isNew] =
+      arguments.try_emplace({Slot::Formula, size.getId()}, arguments.size());
+  if (isNew) {
+    kernel.front().addArgument(b.getI64Type(), kernel.getLoc());
+    emitted.parameters.push_back(entry->first);
+    emitted.assumptions.emplace_back();
+  }
+  if (isAligned)
+    emitted.assumptions[entry->second].divisor = size.findAlignment(
+        onCpu ? frames.profile.hostLanes
+              : maxAccessBytes / binding.findElementBytes(frame.getDomain()));
+  return kernel.front().getArgument(entry->second);
+}
+
+Value StepEmitter::getPointer(int32_t operand, bool isWritten, bool isTile) {
+  const Memory &memory = binding.memories[operand];
+  operand = memory.twin < 0 ? operand : memory.twin;
+  Slot slot{memory.element ? Slot::Read : Slot::Number, operand};
+  auto [entry, isNew] = arguments.try_emplace(slot, arguments.size());
+  if (isNew) {
+    kernel.front().addArgument(
+        memory.element ? b.getType<tile::PointerType>(memory.element)
+                       : Type(b.getF64Type()),
+        kernel.getLoc());
+    emitted.parameters.push_back(slot);
+    emitted.assumptions.emplace_back();
+  }
+  if (isWritten)
+    emitted.parameters[entry->second].kind = Slot::Written;
+  if (isTile && !onCpu)
+    emitted.assumptions[entry->second].divisor =
+        operand >= binding.firstBuffer
+            ? maxAccessBytes
+            : binding.sizes.leaf(Formula::Address, operand)
+                  .findAlignment(maxAccessBytes);
+  return kernel.front().getArgument(entry->second);
+}
+
+//===- Arithmetic on scalars and tiles ------------------------------------===//
+
+void StepEmitter::match(MutableArrayRef<Value> values) {
+  auto *model = llvm::find_if(values, tile::isTile);
+  if (model != values.end())
+    for (Value &value : values)
+      value = spread(value, *model);
+}
+
+Value StepEmitter::compare(CmpIPredicate predicate, Value lhs, Value rhs) {
+  std::array operands{lhs, rhs};
+  match(operands);
+  return arith::CmpIOp::create(b, predicate, operands[0], operands[1]);
+}
+
+Value StepEmitter::conjoin(Value lhs, Value rhs) {
+  if (!lhs || !rhs || lhs == rhs)
+    return lhs ? lhs : rhs;
+  return apply<arith::AndIOp>(lhs, rhs);
+}
+
+Value StepEmitter::keepIf(Value condition, Value value, Value other) {
+  if (!condition)
+    return value;
+  std::array operands{condition, value, other};
+  match(MutableArrayRef(operands).drop_front(tile::isTile(condition) ? 0 : 1));
+  return arith::SelectOp::create(b, condition, operands[1], operands[2]);
+}
+
+//===- Addresses ----------------------------------------------------------===//
+
+/// It multiplies by 2**62 / divisor, rounded up, in two halves.
+Value StepEmitter::divideSmall(Value number, Size divisor) {
+  if (divisor.isFixed()) {
+    auto low = [&](Value value) {
+      return arith::TruncIOp::create(b, b.getI32Type(), value);
+    };
+    return arith::ExtUIOp::create(
+        b, number.getType(),
+        apply<arith::DivUIOp>(low(number), low(getSize(divisor))));
+  }
+  constexpr int64_t bits = 31, half = int64_t{1} << bits;
+  Size inverse = binding.sizes.constant(half * half) / divisor + 1;
+  auto narrow = [&](Value value) -> Value {
+    return arith::ExtUIOp::create(
+        b, value.getType(), arith::TruncIOp::create(b, b.getI32Type(), value));
+  };
+  auto times = [&](Size factor) {
+    return apply<arith::MulIOp>(narrow(number), narrow(getSize(factor)));
+  };
+  Value carry = apply<arith::ShRUIOp>(times(inverse % half), index(b, bits));
+  return apply<arith::ShRUIOp>(
+      apply<arith::AddIOp>(times(inverse / half), carry), index(b, bits));
+}
+
+/// The place's number along its axes from `first` up to `end`.
+Value StepEmitter::takeDigit(const Place &place, size_t first, size_t end) {
+  ArrayRef<Axis> axes = place.axes;
+  Value digit = place.index;
+  if (first == 0 && end == axes.size())
+    return digit;
+  // A division of 64 bits is a long routine.
+  bool isNarrow = binding.extentOf(axes).isAtMost(INT32_MAX);
+  if (isNarrow && !tile::isTile(digit) && !onCpu) {
+    Size inner = binding.extentOf(axes.drop_front(end)),
+         own = binding.extentOf(axes.slice(first, end - first));
+    if (end < axes.size())
+      digit = divideSmall(digit, inner);
+    if (first == 0)
+      return digit;
+    Value outer =
+        divideSmall(place.index, binding.extentOf(axes.drop_front(first)));
+    return apply<arith::SubIOp>(digit,
+                                apply<arith::MulIOp>(outer, getSize(own)));
+  }
+  Type wide = digit.getType();
+  auto narrow = [&](Value value) -> Value {
+    if (!isNarrow)
+      return value;
+    return arith::TruncIOp::create(
+        b, tile::withElementType(value.getType(), b.getI32Type()), value);
+  };
+  auto divisor = [&](ArrayRef<Axis> list) {
+    Size extent = binding.extentOf(list);
+    return narrow(
+        getSize(extent.isOpen() ? extent.max(1) : extent, tile::isTile(digit)));
+  };
+  digit = narrow(digit);
+  if (end < axes.size())
+    digit = apply<arith::DivUIOp>(digit, divisor(axes.drop_front(end)));
+  if (first > 0)
+    digit =
+        apply<arith::RemUIOp>(digit, divisor(axes.slice(first, end - first)));
+  return isNarrow ? arith::ExtUIOp::create(b, wide, digit) : digit;
+}
+
+/// Axes that continue each other in this tensor count as one.
+StepEmitter::Position StepEmitter::locate(Place &place,
+                                          const std::map<Axis, Size> &strides) {
+  AxisSet left;
+  for (auto [axis, stride] : strides)
+    left.set(axis);
+  Position position;
+  SmallVector<std::pair<Value, Size>> terms;
+  for (Place *own = &place; own; own = own->parent) {
+    ArrayRef<Axis> axes = own->axes;
+    if ((left & setOf(axes)).none())
+      continue;
+    for (size_t end = axes.size(), first = end; end > 0; end = first) {
+      if (!left[axes[--first]])
+        continue;
+      while (
+          first > 0 && left[axes[first - 1]] &&
+          strides.at(axes[first - 1]).getId() ==
+              (strides.at(axes[first]) * binding.extentOf(axes[first])).getId())
+        --first;
+      Size stride = strides.at(axes[end - 1]);
+      // Only `range + start` is peeled, so a chunk's start joins the scalars.
+      auto sum = own->index.getDefiningOp<arith::AddIOp>();
+      if (first == 0 && end == axes.size() && sum &&
+          sum.getLhs().getDefiningOp<tile::RangeOp>() &&
+          sum.getRhs().getDefiningOp<tile::SplatOp>())
+        terms.append({{sum.getLhs(), stride},
+                      {getSplatScalar(b, sum.getRhs()), stride}});
+      else
+        terms.emplace_back(takeDigit(*own, first, end), stride);
+    }
+    left &= ~setOf(axes);
+    position.mask = conjoin(position.mask, own->mask);
+    position.exists = conjoin(position.exists, own->exists);
+  }
+
+  bool isTile = llvm::any_of(llvm::make_first_range(terms), tile::isTile);
+  std::array<Value, 2> sums;
+  for (auto [digit, stride] : llvm::reverse(terms)) {
+    Value term =
+        stride.isConstant() && stride.getExample() == 1
+            ? digit
+            : apply<arith::MulIOp>(digit, getSize(stride, isTile && !onCpu));
+    Value &sum = sums[tile::isTile(term)];
+    sum = sum ? apply<arith::AddIOp>(sum, term) : term;
+  }
+  position.offsets = sums[0] ? sums[0] : index(b, 0);
+  if (isTile)
+    position.offsets = apply<arith::AddIOp>(sums[1], position.offsets);
+  return position;
+}
+
+StepEmitter::Position StepEmitter::number(Place &place, ArrayRef<Axis> axes) {
+  std::map<Axis, Size> strides;
+  for (auto [i, axis] : llvm::enumerate(axes))
+    strides[axis] = binding.extentOf(axes.drop_front(i + 1));
+  return locate(place, strides);
+}
+
+//===- Programs, rows and lanes -------------------------------------------===//
+
+void StepEmitter::enterProgram() {
+  Axes axes = frame.grid;
+  for (Axis chunks : {frame.rowChunks, frame.laneChunks})
+    if (chunks != noAxis)
+      axes.push_back(chunks);
+  emitted.programs = binding.extentOf(axes);
+  Value id = tile::ProgramIdOp::create(b, 0U);
+  // From last to first, as an earlier step has left the last in the cache.
+  if (frame.role == Frame::Pointwise && step.level && !onCpu)
+    id = apply<arith::SubIOp>(getSize(emitted.programs - 1), id);
+  program = &enter(nullptr, axes, id);
+  if (!frame.byColumns)
+    return;
+  firstRow = index(b, 0);
+  endRow = getSize(binding.extentOf(frame.rows));
+  if (frame.rowChunks != noAxis) {
+    Value length = getSize(frame.chunkRows);
+    firstRow =
+        apply<arith::MulIOp>(number(*program, frame.rowChunks).offsets, length);
+    endRow =
+        apply<arith::MinSIOp>(apply<arith::AddIOp>(firstRow, length), endRow);
+  }
+  if (!onCpu) {
+    kernel->setAttr(tile::splitAttrName, b.getUnitAttr());
+    rowInBlock = tile::RowIdOp::create(b);
+  }
+  program = &enterLanes(frame.lanes);
+}
+
+/// All programs run every iteration, so that none is missing at a barrier.
+void StepEmitter::enterPersistentProgram() {
+  Size perBlock = binding.sizes.leaf(Formula::RowsPerBlock, stepNumber);
+  Size sharers = binding.extentOf(frame.rowChunks) * perBlock;
+  Size rows = binding.extentOf(frame.rows);
+  Size rounds = rows.ceilDiv(sharers);
+  emitted.programs = binding.extentOf(frame.grid) * sharers * rows.min(1);
+  Value own = tile::ProgramIdOp::create(b, 0U), group = own;
+  if (!frame.grid.empty()) {
+    group = apply<arith::DivUIOp>(own, getSize(sharers));
+    own = apply<arith::RemUIOp>(own, getSize(sharers));
+  }
+  Value block = apply<arith::DivUIOp>(own, getSize(perBlock));
+  leadsBlock = isEqual(b, own, apply<arith::MulIOp>(block, getSize(perBlock)));
+  Value iteration = tile::IterationOp::create(b, getSize(rounds));
+  emitted.parameters[arguments.at({Slot::Formula, rounds.getId()})].kind =
+      Slot::Iterations;
+  Value row =
+      onCpu ? apply<arith::AddIOp>(iteration,
+                                   apply<arith::MulIOp>(own, getSize(rounds)))
+            : apply<arith::AddIOp>(
+                  own, apply<arith::MulIOp>(iteration, getSize(sharers)));
+  Value last = getSize(rows - 1), taken = apply<arith::MinSIOp>(row, last);
+  program =
+      &enter(&enter(&enter(nullptr, frame.grid, group), frame.rowChunks, block),
+             frame.rows, onCpu ? taken : apply<arith::SubIOp>(last, taken));
+  program->exists = isBelow(b, row, getSize(rows));
+}
+
+StepEmitter::Place &StepEmitter::enterLanes(const Axes &lanes) {
+  if (lanes.empty())
+    return *program;
+  Place *&known = lanePlaces[lanes];
+  if (known)
+    return *known;
+  moveTo(*program);
+  Size extent = binding.extentOf(lanes);
+  bool isChunked = frame.laneChunks != noAxis;
+  int64_t length = isChunked ? frame.length : frames.pickLength(lanes);
+  Value range =
+      tile::RangeOp::create(b, RankedTensorType::get(length, b.getI64Type()));
+  known = &enter(program, lanes, range);
+  if ((!onCpu || lanes.size() == 1) &&
+      (isChunked ? extent % length : extent - length).isSurely(0)) {
+    known->count = index(b, length);
+  } else {
+    known->count = getSize(extent, /*isAligned=*/!onCpu || lanes.size() > 1);
+    known->mask = range;
+  }
+  if (isChunked) {
+    Value start = apply<arith::MulIOp>(
+        number(*program, frame.laneChunks).offsets, index(b, length));
+    known->index = apply<arith::AddIOp>(range, start);
+    if (known->mask)
+      known->count = apply<arith::MinSIOp>(
+          apply<arith::SubIOp>(known->count, start), index(b, length));
+  }
+  if (known->mask)
+    known->mask = compare(CmpIPredicate::slt, range, known->count);
+  // Few threads a row, so that a warp reads the partials of several.
+  if (length == maxTileElements && !onCpu)
+    emitted.schedule = {.blockSize = 128,
+                        .threadsPerRow = 16,
+                        .rowsPerBlock = 8,
+                        .vectorWidth = 1};
+  // Nothing else runs meanwhile, so each thread gets only a few loads.
+  else if (frame.role == Frame::Combine && length >= 128 && !onCpu)
+    emitted.schedule.threadsPerRow =
+        std::clamp<int64_t>(ceilPowerOfTwo(length) / 4, 64, 512);
+  return *known;
+}
+
+StepEmitter::Place &StepEmitter::enterRow(Value first, int64_t round) {
+  int64_t blockRows = std::max<int64_t>(frame.schedule.rowsPerBlock, 1);
+  Value row = apply<arith::AddIOp>(first, index(b, round * blockRows));
+  if (rowInBlock)
+    row = apply<arith::AddIOp>(row, rowInBlock);
+  Place &place = enter(program, frame.rows, row);
+  place.isInLoop = openLoop;
+  int64_t taken = blockRows * frame.threadRows;
+  if (taken > 1 && !(binding.extentOf(frame.rows) % taken).isSurely(0)) {
+    // One count serves all the rounds, and their addresses stay a stride apart.
+    Value left = apply<arith::SubIOp>(
+        endRow, rowInBlock ? apply<arith::AddIOp>(first, rowInBlock) : first);
+    Value few = arith::TruncIOp::create(
+        b, b.getI32Type(), apply<arith::MinSIOp>(left, index(b, taken)));
+    place.exists =
+        isBelow(b, arith::ConstantIntOp::create(b, round * blockRows, 32), few);
+    // A mean starts from a thread's first row, so that must be a real one.
+    if (round || openLoop)
+      place.mask = place.exists;
+    else
+      place.index =
+          apply<arith::MinSIOp>(row, apply<arith::SubIOp>(endRow, index(b, 1)));
+  }
+  return place;
+}
+
+StepEmitter::State StepEmitter::forEachRound(
+    State initial, function_ref<void(ArrayRef<Place *>, State &)> visit) {
+  moveTo(*program);
+  if (!frame.loops) {
+    while (std::ssize(heldRows) < frame.threadRows)
+      heldRows.push_back(&enterRow(firstRow, std::ssize(heldRows)));
+    visit(heldRows, initial);
+    return initial;
+  }
+  int64_t stride =
+      std::max<int64_t>(frame.schedule.rowsPerBlock, 1) * frame.threadRows;
+  auto loop =
+      scf::ForOp::create(b, firstRow, endRow, index(b, stride), initial,
+                         [](OpBuilder &, Location, Value, ValueRange) {});
+  openLoop = loop;
+  State state(loop.getRegionIterArgs());
+  b.setInsertionPointToEnd(loop.getBody());
+  SmallVector<Place *> rows;
+  while (std::ssize(rows) < frame.threadRows)
+    rows.push_back(&enterRow(loop.getInductionVar(), std::ssize(rows)));
+  visit(rows, state);
+  b.setInsertionPointToEnd(loop.getBody());
+  scf::YieldOp::create(b, state);
+  openLoop = nullptr;
+  moveTo(*program);
+  return loop.getResults();
+}
+
+} // namespace normc

@@ -1,0 +1,302 @@
+// A step's values, loads and stores.
+
+#include "compiler/Norm/StepEmitter.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "support/Error.h"
+
+using namespace mlir;
+using arith::CmpIPredicate;
+
+namespace normc {
+
+StepEmitter::StepEmitter(const Frames &frames, const Steps &steps,
+                         int32_t number)
+    : frames(frames), binding(frames.binding), steps(steps),
+      step(steps.steps[number]), frame(*step.frame), stepNumber(number),
+      onCpu(frames.profile.hostLanes),
+      b(binding.function.getLoc(), binding.function.getContext()) {}
+
+/// Moves the loads of a block ahead of its first work on tiles of floats, so
+/// that all are in flight at once. Later passes move back what takes too much
+/// room.
+static void loadFirst(Block &block, bool takesScalars) {
+  auto first = llvm::find_if(block, [](Operation &op) {
+    return isa<tile::StoreOp, tile::OptBarrierOp>(op) || op.getNumRegions() ||
+           (op.getNumOperands() && !isa<tile::LoadOp>(op) &&
+            isa<FloatType>(getElementTypeOrSelf(op.getOperand(0))) &&
+            tile::isTile(op.getOperand(0))) ||
+           isa<tile::ReduceOp, tile::BlockReduceOp>(op);
+  });
+  if (first == block.end() || first->getNumRegions())
+    return;
+  Operation *anchor = &*first;
+  bool hasLoop = !block.getOps<scf::ForOp>().empty();
+  for (auto load : llvm::to_vector(block.getOps<tile::LoadOp>()))
+    if ((tile::isTile(load) || takesScalars) && anchor->isBeforeInBlock(load) &&
+        !hasLoop && hoistOperands(load, anchor))
+      load->moveBefore(anchor);
+}
+
+EmittedStep StepEmitter::run() {
+  static constexpr std::array suffixes{"", "_partial", "_combine", "_apply"};
+  emitted.module = ModuleOp::create(b.getLoc());
+  emitted.schedule = frame.schedule;
+  b.setInsertionPointToEnd(emitted.module->getBody());
+  kernel = func::FuncOp::create(
+      b, (binding.function.getName() + suffixes[frame.role]).str(),
+      b.getFunctionType({}, {}));
+  kernel->setAttr(norm::stepAttrName, b.getUnitAttr());
+  b.setInsertionPointToEnd(kernel.addEntryBlock());
+  if (frame.isPersistent())
+    enterPersistentProgram();
+  else
+    enterProgram();
+  if (frame.byColumns)
+    emitColumns();
+  else
+    emitRows();
+  moveTo(*program);
+  func::ReturnOp::create(b);
+  kernel.setType(b.getFunctionType(kernel.front().getArgumentTypes(), {}));
+  kernel->walk([&](Block *block) { loadFirst(*block, !frame.byColumns); });
+  return std::move(emitted);
+}
+
+void StepEmitter::forget(Place &place) {
+  moveTo(place);
+  DenseMap<Value, Value> before =
+      std::exchange(place.values, DenseMap<Value, Value>());
+  for (Value argument : binding.function.getArguments())
+    if (Value held = before.lookup(argument))
+      place.values[argument] =
+          tile::isTile(held) && tile::elementBytes(held.getType()) < 4
+              ? tile::OptBarrierOp::create(b, held)
+              : held;
+}
+
+/// The first lane of each segment stores its sum.
+void StepEmitter::emitSegments(const Sink &sink) {
+  Place &lanes = enterLanes(frame.lanes);
+  Value term =
+      evaluate(sink.value.getDefiningOp<norm::ReduceOp>().getValue(), lanes);
+  moveTo(lanes);
+  Value sums = tile::GroupReduceOp::create(
+      b, tile::ReduceKind::Sum, spread(term, lanes.index), frame.segmentLength);
+  Axes axes(ArrayRef(frame.lanes).drop_back(frame.segmented.size()));
+  axes.push_back(frame.segments);
+  Value length = index(b, frame.segmentLength);
+  Place &segments =
+      enter(program, axes, apply<arith::DivUIOp>(lanes.index, length));
+  segments.mask = lanes.mask;
+  store(sink.target, sums, segments,
+        compare(CmpIPredicate::eq, apply<arith::RemUIOp>(lanes.index, length),
+                index(b, 0)))
+      .setGroup(frame.segmentLength);
+}
+
+/// Every load precedes every store, so a result may be one of the arguments.
+void StepEmitter::emitRows() {
+  struct Pending {
+    int32_t target;
+    Value value;
+    Place *place;
+  };
+  SmallVector<Pending> pending;
+  AxisSet outside = setOf(frame.grid) | setOf(frame.rows);
+  for (Axis chunks : {frame.rowChunks, frame.laneChunks})
+    if (chunks != noAxis)
+      outside.set(chunks);
+  auto isSegmented = [&](const Sink &sink) {
+    return frame.segments != noAxis &&
+           binding.memories[sink.target].getAxes()[frame.segments];
+  };
+  llvm::for_each(llvm::make_filter_range(step.sinks, isSegmented),
+                 [&](const Sink &sink) { emitSegments(sink); });
+  for (const Sink &sink : step.sinks) {
+    if (isSegmented(sink))
+      continue;
+    AxisSet own = binding.memories[sink.target].getAxes();
+    Axes lanes = binding.sort(own & ~outside);
+    Place &place =
+        enterLanes(setOf(lanes) == setOf(frame.lanes) ? frame.lanes : lanes);
+    if (!frame.isPersistent() || !own[frame.rowChunks]) {
+      pending.push_back({sink.target, evaluate(sink, place), &place});
+      continue;
+    }
+    Value term =
+        evaluate(sink.value.getDefiningOp<norm::ReduceOp>().getValue(), place);
+    // Adding it at once frees its registers before any reduction.
+    b.setInsertionPointAfter(tile::isTile(term) ? term.getDefiningOp()
+                                                : &kernel.front().back());
+    term = spread(term, place.index);
+    Value zero = arith::ConstantOp::create(b, b.getZeroAttr(term.getType()));
+    store(sink.target, keepIf(program->exists, term, zero), place, leadsBlock)
+        .setAccumulate(true);
+  }
+  moveTo(*program);
+  // Tiles go first, so that they can share the last loop of a stream.
+  for (bool tiles : {true, false})
+    for (auto [target, value, place] : pending)
+      if ((place != program) == tiles)
+        store(target, value, *place, {});
+}
+
+void StepEmitter::emitColumns() {
+  reduceRows();
+  SmallVector<Sink> perRow, once;
+  for (const Sink &sink : step.sinks)
+    ((binding.memories[sink.target].getAxes() & setOf(frame.rows)).any()
+         ? perRow
+         : once)
+        .push_back(sink);
+  auto storeAll = [&](ArrayRef<Sink> sinks, Place &place, Value condition) {
+    SmallVector<Value> values;
+    for (const Sink &sink : sinks)
+      values.push_back(evaluate(sink, place));
+    moveTo(place);
+    for (auto [sink, value] : llvm::zip(sinks, values))
+      store(sink.target, value, place, condition);
+  };
+  if (!perRow.empty())
+    forEachRound({}, [&](ArrayRef<Place *> rows, State &) {
+      for (Place *row : rows)
+        storeAll(perRow, *row, {});
+    });
+  moveTo(*program);
+  storeAll(once, *program,
+           rowInBlock ? isEqual(b, rowInBlock, index(b, 0)) : Value());
+}
+
+Value StepEmitter::evaluate(const Sink &sink, Place &place) {
+  return sink.value ? evaluate(sink.value, place) : load(sink.source, place);
+}
+
+Value StepEmitter::load(int32_t operand, Place &place) {
+  const Memory &memory = binding.memories[operand];
+  moveTo(place);
+  if (!memory.element)
+    return getPointer(operand, /*isWritten=*/false, /*isTile=*/false);
+  auto [offsets, mask, exists] = locate(place, memory.strides);
+  if (mask && tile::isTile(mask))
+    offsets = spread(offsets, mask);
+  Type type = tile::withElementType(offsets.getType(), memory.element);
+  Value base = getPointer(operand, /*isWritten=*/false, tile::isTile(offsets));
+  if (!mask)
+    return tile::LoadOp::create(b, type, base, offsets, Value(), Value());
+  return tile::LoadOp::create(
+      b, type, base, offsets, spread(mask, offsets),
+      arith::ConstantOp::create(b, b.getZeroAttr(type)));
+}
+
+tile::StoreOp StepEmitter::store(int32_t operand, Value value, Place &place,
+                                 Value condition) {
+  auto [offsets, mask, exists] =
+      locate(place, binding.memories[operand].strides);
+  mask = conjoin(mask, conjoin(exists, condition));
+  auto write = tile::StoreOp::create(
+      b, spread(value, offsets),
+      getPointer(operand, /*isWritten=*/true, tile::isTile(offsets)), offsets,
+      mask ? spread(mask, offsets) : mask);
+  // The runtime refuses a result whose elements overlap.
+  write.setDistinct(true);
+  return write;
+}
+
+Value StepEmitter::evaluate(Value value, Place &where) {
+  AxisSet axes = binding.axes.of(value);
+  Place *place = &where;
+  while (place->parent && (axes & setOf(place->axes)).none())
+    place = place->parent;
+  if (Value known = place->values.lookup(value))
+    return known;
+  // Each step computes its values again, and slices of slices at ever more
+  // places.
+  constexpr int64_t maxOperations = 30'000;
+  if (++binding.operations > maxOperations)
+    throw Failure(ErrorKind::Source,
+                  "the kernels of this tensor function would have more than "
+                  "30000 operations; split it in two");
+
+  bool isMoved = false;
+  for (Place *own = place; own; own = own->parent)
+    isMoved |= own->isMoved && (axes & setOf(own->axes)).any();
+  Value result;
+  if (auto argument = dyn_cast<BlockArgument>(value))
+    result = load(static_cast<int32_t>(argument.getArgNumber()), *place);
+  else if (steps.isLoaded(value, &frame, isMoved))
+    result = load(steps.buffers.at(value), *place);
+  else
+    result = compute(value.getDefiningOp(), *place, where);
+  return place->values[value] = result;
+}
+
+Value StepEmitter::compute(Operation *op, Place &place, Place &where) {
+  if (auto reduce = dyn_cast<norm::ReduceOp>(op))
+    return reduceLanes(reduce, place, where);
+  if (isa<norm::SliceOp, norm::PadOp, norm::GatherOp>(op))
+    return evaluateMoved(op, place);
+  SmallVector<Value, 3> operands;
+  for (Value operand : op->getOperands())
+    operands.push_back(evaluate(operand, place));
+  moveTo(place);
+  b.setLoc(op->getLoc());
+  if (auto size = dyn_cast<norm::SizeOp>(op))
+    return getSize(binding.sizes.at(static_cast<FormulaId>(size.getFormula())),
+                   /*isAligned=*/false);
+  if (auto extent = dyn_cast<norm::ExtentOp>(op))
+    return getSize(binding.extentOf(binding.sort(setOf(extent.getAxes()))));
+  if (auto point = dyn_cast<norm::IndexOp>(op))
+    return number(place, point.getAxes()).offsets;
+  if (operands.empty())
+    return b.clone(*op)->getResult(0);
+  match(operands);
+  Value result = cloneElementwise(b, op, operands);
+  // A value must have the same bits where it is a scalar and where it is a
+  // tile.
+  if (auto quotient = result.getDefiningOp<arith::DivFOp>())
+    quotient.setFastmath(arith::FastMathFlags::afn);
+  return result;
+}
+
+Value StepEmitter::evaluateMoved(Operation *op, Place &place) {
+  ArrayRef<Axis> from = norm::getRebound(op);
+  Value at = evaluate(op->getOperand(1), place), mask, isReal;
+  moveTo(place);
+  b.setLoc(op->getLoc());
+  if (auto to = op->getAttrOfType<DenseI32ArrayAttr>("to")) {
+    Position own = number(place, to);
+    mask = own.mask;
+    Value step = index(b, op->getAttrOfType<IntegerAttr>("step").getInt());
+    if (auto start = op->getOperand(1).getDefiningOp<norm::SizeOp>())
+      at = getSize(binding.sizes.at(static_cast<FormulaId>(start.getFormula())),
+                   tile::isTile(own.offsets));
+    if (isa<norm::SliceOp>(op)) {
+      at = apply<arith::AddIOp>(apply<arith::MulIOp>(own.offsets, step), at);
+    } else {
+      Value distance = apply<arith::SubIOp>(own.offsets, at);
+      at = apply<arith::DivUIOp>(distance, step);
+      if (cast<norm::PadOp>(op).getStep() > 1)
+        isReal = compare(CmpIPredicate::eq, apply<arith::MulIOp>(at, step),
+                         distance);
+    }
+  }
+  if (!isa<norm::SliceOp>(op))
+    isReal = conjoin(
+        isReal, compare(CmpIPredicate::ult, at,
+                        getSize(binding.extentOf(from), tile::isTile(at))));
+  Place &moved = enter(&place, from, at);
+  moved.mask = conjoin(mask, isReal);
+  moved.isMoved = true;
+  Value value = evaluate(op->getOperand(0), moved);
+  moveTo(place);
+  return keepIf(
+      isReal, value,
+      arith::ConstantOp::create(b, b.getZeroAttr(op->getResult(0).getType())));
+}
+
+EmittedStep emitStep(const Frames &frames, const Steps &steps, int32_t number) {
+  return StepEmitter(frames, steps, number).run();
+}
+
+} // namespace normc

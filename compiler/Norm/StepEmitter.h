@@ -1,0 +1,144 @@
+// Builds one step's kernel. A value is computed where a sink or a reduction
+// needs it, at a *place* that gives each of its axes an index. That is a
+// scalar, or a tile for the frame's lanes.
+
+#ifndef NORMC_COMPILER_NORM_STEPEMITTER_H
+#define NORMC_COMPILER_NORM_STEPEMITTER_H
+
+#include "compiler/Norm/Steps.h"
+#include "compiler/Tile/Transforms/Rewriting.h"
+#include "dialects/Tile/Tile.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+namespace normc {
+
+class StepEmitter {
+public:
+  StepEmitter(const Frames &frames, const Steps &steps, int32_t number);
+  EmittedStep run();
+
+private:
+  struct Place {
+    /// Has the other axes.
+    Place *parent = nullptr;
+    Axes axes;
+    /// The number of the point.
+    mlir::Value index;
+    /// Where it is false, there is no such point, and nothing may be accessed.
+    mlir::Value mask;
+    /// Where it is false, the index repeats a real point, which must not count.
+    mlir::Value exists;
+    /// Of lanes: how many points a tile has.
+    mlir::Value count;
+    bool isInLoop = false;
+    /// Whether a slice, a pad or a gather has made it.
+    bool isMoved = false;
+    llvm::DenseMap<mlir::Value, mlir::Value> values;
+  };
+  using State = llvm::SmallVector<mlir::Value>;
+
+  // Places.cpp
+  /// Ops go before the open loop, unless the place is in it.
+  void moveTo(const Place &place);
+  Place &enter(Place *parent, llvm::ArrayRef<Axis> axes, mlir::Value index);
+  void enterProgram();
+  void enterPersistentProgram();
+  Place &enterLanes(const Axes &lanes);
+  Place &enterRow(mlir::Value first, int64_t round);
+  /// Gives `visit` the rows that this thread takes at once, until it has had
+  /// all. Returns the last state.
+  State forEachRound(
+      State initial,
+      llvm::function_ref<void(llvm::ArrayRef<Place *>, State &)> visit);
+  /// With `isAligned`, the kernel is told what divides it.
+  mlir::Value getSize(Size size, bool isAligned = false);
+  mlir::Value getPointer(int32_t operand, bool isWritten, bool isTile);
+  struct Position {
+    mlir::Value offsets, mask, exists;
+  };
+  Position locate(Place &place, const std::map<Axis, Size> &strides);
+  /// The number of the point of `axes`.
+  Position number(Place &place, llvm::ArrayRef<Axis> axes);
+  /// The quotient of a number below 2**31, and a size that is no larger.
+  mlir::Value divideSmall(mlir::Value number, Size divisor);
+  mlir::Value takeDigit(const Place &place, size_t first, size_t end);
+  /// Splats those that are scalars, if any is a tile.
+  void match(llvm::MutableArrayRef<mlir::Value> values);
+  mlir::Value spread(mlir::Value value, mlir::Value like) {
+    return tile::isTile(value)
+               ? value
+               : tile::splatLike(b, b.getLoc(), value, like.getType());
+  }
+  template <typename Op, typename... Extra>
+  mlir::Value apply(mlir::Value lhs, mlir::Value rhs, Extra... extra) {
+    std::array operands{lhs, rhs};
+    match(operands);
+    return Op::create(b, operands[0], operands[1], extra...);
+  }
+  mlir::Value compare(mlir::arith::CmpIPredicate predicate, mlir::Value lhs,
+                      mlir::Value rhs);
+  /// Either may be null, which means true.
+  mlir::Value conjoin(mlir::Value lhs, mlir::Value rhs);
+  /// `value`, or `other` where the condition is false. It may be null.
+  mlir::Value keepIf(mlir::Value condition, mlir::Value value,
+                     mlir::Value other);
+
+  // StepEmitter.cpp
+  mlir::Value evaluate(mlir::Value value, Place &where);
+  mlir::Value compute(mlir::Operation *op, Place &place, Place &where);
+  mlir::Value evaluateMoved(mlir::Operation *op, Place &place);
+  mlir::Value load(int32_t operand, Place &place);
+  mlir::Value evaluate(const Sink &sink, Place &place);
+  tile::StoreOp store(int32_t operand, mlir::Value value, Place &place,
+                      mlir::Value condition);
+  /// Keeps what has been loaded at this place, and has the rest computed again.
+  void forget(Place &place);
+  void emitSegments(const Sink &sink);
+  void emitRows();
+  void emitColumns();
+
+  // StepReductions.cpp
+  /// Each thread's or element's part of a mean and its squares. The weight and
+  /// the squares are null for single elements.
+  struct Moments {
+    mlir::Value mean, squares, weight;
+  };
+  /// Null if the step has none for this mean.
+  norm::ReduceOp findSquares(norm::ReduceOp mean) const;
+  Moments merge(Moments own, mlir::Value count, bool wantsSquares, bool isExact,
+                llvm::function_ref<mlir::Value(mlir::Value)> sum);
+  mlir::Value reduceLanes(norm::ReduceOp op, Place &place, Place &where);
+  void recentre(norm::ReduceOp op, llvm::MutableArrayRef<mlir::Value> state);
+  /// Computes the reductions down the rows, with a pass for each that must wait
+  /// for another.
+  void reduceRows();
+  void reduceRows(llvm::ArrayRef<norm::ReduceOp> ops);
+
+  const Frames &frames;
+  Binding &binding;
+  const Steps &steps;
+  const StepPlan &step;
+  const Frame &frame;
+  int32_t stepNumber;
+  bool onCpu;
+  EmittedStep emitted;
+  mlir::func::FuncOp kernel;
+  Builder b;
+
+  std::deque<Place> places;
+  /// Has all but the lanes, and by columns all but the rows too.
+  Place *program = nullptr;
+  std::map<Axes, Place *> lanePlaces;
+  /// By columns.
+  llvm::SmallVector<Place *> heldRows;
+  mlir::Value rowInBlock, firstRow, endRow;
+  mlir::Operation *openLoop = nullptr;
+  /// Of a persistent program.
+  mlir::Value leadsBlock;
+  std::map<Slot, unsigned> arguments;
+};
+
+} // namespace normc
+
+#endif // NORMC_COMPILER_NORM_STEPEMITTER_H

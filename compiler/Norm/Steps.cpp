@@ -1,0 +1,248 @@
+#include "compiler/Norm/Steps.h"
+
+#include "llvm/ADT/DenseSet.h"
+
+#include <unordered_set>
+
+using namespace mlir;
+
+namespace normc {
+namespace {
+
+/// All that a sink's step must read or reduce for it.
+struct Needs {
+  /// Arguments and statistics, and whether each is taken at other points.
+  SmallVector<std::pair<Value, bool>> loaded;
+  SmallVector<Operation *> reductions;
+};
+
+class StepFormer {
+public:
+  StepFormer(Frames &frames, Homes homes)
+      : frames(frames), binding(frames.binding), profile(frames.profile),
+        body(binding.function.front()) {
+    plan.homes = std::move(homes);
+    plan.statistics = findStatistics(body, binding.axes, binding.partials);
+  }
+
+  Steps run() {
+    for (OpOperand &result : body.getTerminator()->getOpOperands()) {
+      int32_t target =
+          binding.firstResult + static_cast<int32_t>(result.getOperandNumber());
+      const Memory &memory = binding.memories[target];
+      if (!binding.isEmpty(norm::flatten(memory.dims)))
+        add({result.get(), target}, pickFrame(result.get(), memory));
+    }
+    // Nothing waits for a result, so it can go with a later step of its frame.
+    for (Entry &entry : entries)
+      for (const Entry &other : entries)
+        if (entry.sink.target < binding.firstBuffer &&
+            other.frame == entry.frame)
+          entry.level = std::max(entry.level, other.level);
+    stageOverwrites();
+
+    for (const Entry &entry : entries) {
+      auto step = llvm::find_if(plan.steps, [&](const StepPlan &each) {
+        return each.frame == entry.frame && each.level == entry.level;
+      });
+      if (step == plan.steps.end())
+        step =
+            plan.steps.insert(std::ranges::upper_bound(plan.steps, entry.level,
+                                                       {}, &StepPlan::level),
+                              {entry.frame, entry.level});
+      step->sinks.push_back(entry.sink);
+      step->reductions.insert_range(entry.needs.reductions);
+    }
+    return std::move(plan);
+  }
+
+private:
+  struct Entry {
+    Sink sink;
+    const Frame *frame;
+    int level = 0;
+    Needs needs;
+  };
+
+  /// With no frame, it stops at every statistic.
+  Needs findNeeds(Value root, const Frame *frame) {
+    Needs needs;
+    DenseMap<Value, std::unordered_set<AxisSet>> seen;
+    SmallVector<std::pair<Value, AxisSet>> pending{{root, {}}};
+    while (!pending.empty()) {
+      auto [value, moved] = pending.pop_back_val();
+      moved &= binding.axes.of(value);
+      if (!seen[value].insert(moved).second)
+        continue;
+      Operation *op = value.getDefiningOp();
+      if (!op || plan.isLoaded(value, frame, moved.any())) {
+        needs.loaded.emplace_back(value, moved.any());
+        continue;
+      }
+      if (isa<norm::ReduceOp>(op))
+        needs.reductions.push_back(op);
+      for (OpOperand &operand : op->getOpOperands())
+        pending.emplace_back(operand.get(),
+                             operand.getOperandNumber()
+                                 ? moved
+                                 : moved | setOf(norm::getRebound(op)));
+    }
+    return needs;
+  }
+
+  /// Returns its level.
+  int add(Sink sink, const Frame *frame) {
+    Entry entry{sink, frame, 0, findNeeds(sink.value, frame)};
+    for (auto [value, isMoved] : entry.needs.loaded) {
+      if (!value.getDefiningOp())
+        continue;
+      if (!plan.buffers.contains(value)) {
+        int32_t buffer =
+            binding.addBuffer(value.getType(), binding.axes.of(value));
+        plan.buffers[value] = buffer;
+        int level = add({value, buffer},
+                        plan.homes.lookup(plan.statistics.lookup(value)));
+        levels[value] = level;
+      }
+      entry.level = std::max(entry.level, levels.lookup(value) + 1);
+    }
+    return entries.emplace_back(std::move(entry)).level;
+  }
+
+  /// Whether the frame's programs can store all of `target`, each point once
+  /// and at no great cost.
+  bool canHold(const Frame &frame, const Memory &target) {
+    AxisSet axes = target.getAxes(), kept = setOf(frame.grid);
+    kept |= setOf(frame.byColumns ? frame.lanes : frame.rows);
+    bool isWhole = frame.role == Frame::Whole || frame.role == Frame::Combine;
+    if (axes == kept)
+      return isWhole || (frame.laneChunks == noAxis && !frame.byColumns);
+    if (frame.role == Frame::Combine || !isSubset(kept, axes))
+      return false;
+    Axes lanes = frame.byColumns ? frame.lanes : binding.sort(axes & ~kept);
+    if (lanes.back() != target.order.back())
+      return false;
+    if (axes == frame.getDomain())
+      return true;
+    Size extent = binding.extentOf(lanes);
+    constexpr int64_t slack = 4;
+    return isWhole && !frame.byColumns && !extent.isOpen() &&
+           extent.isBelow(binding.extentOf(frame.lanes) * slack + 1);
+  }
+
+  const Frame *pickFrame(Value value, const Memory &target) {
+    Needs needs = findNeeds(value, nullptr);
+    norm::ReduceOp last;
+    for (auto [each, isMoved] : needs.loaded)
+      if (norm::ReduceOp own = plan.statistics.lookup(each);
+          own && (!last || last->isBeforeInBlock(own)))
+        last = own;
+    if (last && canHold(*plan.homes.lookup(last), target))
+      return plan.homes.lookup(last);
+    // It shares the loads of a reduction over the same elements.
+    for (const Frame &frame : frames.all)
+      if (!last && frame.role <= Frame::Partial &&
+          frame.getDomain() == target.getAxes() && canHold(frame, target))
+        return &frame;
+    return &pickPointwiseFrame(target, needs);
+  }
+
+  /// Threads lie along the target's innermost axes. They take several rows if
+  /// that saves loads of small tensors, or if a large one is transposed.
+  const Frame &pickPointwiseFrame(const Memory &target, const Needs &needs) {
+    SmallVector<AxisSet> small;
+    Axis innermost = noAxis;
+    for (auto [value, isMoved] : needs.loaded) {
+      auto argument = dyn_cast<BlockArgument>(value);
+      const Memory *memory =
+          argument ? &binding.memories[argument.getArgNumber()] : nullptr;
+      AxisSet axes = memory ? memory->getAxes() : binding.axes.of(value);
+      if (isMoved || axes.none())
+        continue;
+      if (!isSubset(target.getAxes(), axes))
+        small.push_back(axes);
+      else if (memory && innermost == noAxis)
+        innermost = memory->order.back();
+    }
+
+    Axes outside = target.order, lanes;
+    while (!outside.empty()) {
+      Axes group = binding.takeInnerGroup(outside);
+      bool varies = false, saves = true;
+      for (const AxisSet &axes : small)
+        if ((axes & setOf(lanes)).any()) {
+          varies = true;
+          saves &= (axes & setOf(group)).none();
+        }
+      Size width = binding.extentOf(lanes);
+      bool isTransposed =
+          innermost != noAxis && llvm::is_contained(outside, innermost);
+      if (!lanes.empty() &&
+          !width.isAtMost(std::min<int64_t>(profile.shortRun / 2, 16) - 1) &&
+          (isTransposed || (varies && saves))) {
+        Axes rows = isTransposed ? Axes{innermost} : group;
+        llvm::erase_if(
+            outside, [&](Axis axis) { return llvm::is_contained(rows, axis); });
+        return frames.byColumns(Frame::Pointwise, outside, rows, lanes);
+      }
+      if (!lanes.empty() && !width.isAtMost(profile.longRun - 1))
+        break;
+      outside.pop_back_n(group.size());
+      lanes.insert(lanes.begin(), group.begin(), group.end());
+    }
+    return frames.byRows(Frame::Pointwise, outside, lanes);
+  }
+
+  /// Whether no program can see the result in the place of the argument that it
+  /// overwrites.
+  bool isSafeInPlace(const Entry &writer, int32_t twin) {
+    const Memory &target = binding.memories[writer.sink.target];
+    bool isOwn = target.dims == binding.memories[twin].dims;
+    for (const Entry &reader : entries)
+      for (auto [value, isMoved] : reader.needs.loaded) {
+        if (value != body.getArgument(twin) || reader.level < writer.level)
+          continue;
+        bool isBeside = reader.frame == writer.frame &&
+                        reader.level == writer.level &&
+                        target.getAxes() == writer.frame->getDomain();
+        if (!isOwn || isMoved || !(&reader == &writer || isBeside))
+          return false;
+      }
+    return true;
+  }
+
+  /// Such a result goes to a buffer, and is copied when all else is done.
+  void stageOverwrites() {
+    int last = 0;
+    for (const Entry &entry : entries)
+      last = std::max(last, entry.level);
+    std::vector<Entry> copies;
+    for (Entry &entry : entries) {
+      const Memory &target = binding.memories[entry.sink.target];
+      if (target.twin < 0 || isSafeInPlace(entry, target.twin))
+        continue;
+      int32_t buffer = binding.addBuffer(target.element, target.getAxes());
+      copies.push_back({{{}, std::exchange(entry.sink.target, buffer), buffer},
+                        &pickPointwiseFrame(target, {}),
+                        last + 1});
+    }
+    llvm::append_range(entries, copies);
+  }
+
+  Frames &frames;
+  Binding &binding;
+  const FrameProfile &profile;
+  Block &body;
+  Steps plan;
+  std::vector<Entry> entries;
+  /// Of the step that fills each statistic's buffer.
+  DenseMap<Value, int> levels;
+};
+
+} // namespace
+
+Steps formSteps(Frames &frames, Homes homes) {
+  return StepFormer(frames, std::move(homes)).run();
+}
+
+} // namespace normc

@@ -1,0 +1,64 @@
+// Cuts a tensor function into steps. Each is one kernel, which computes what it
+// stores from the arguments and from the statistics of earlier steps.
+
+#ifndef NORMC_COMPILER_NORM_STEPS_H
+#define NORMC_COMPILER_NORM_STEPS_H
+
+#include "compiler/Norm/Frames.h"
+#include "compiler/Norm/Statistics.h"
+#include "support/Layout.h"
+#include "support/Plan.h"
+
+#include "llvm/ADT/SetVector.h"
+
+namespace normc {
+
+/// What a step stores.
+struct Sink {
+  mlir::Value value;
+  /// Operands. With a source, it is a copy of that.
+  int32_t target, source = -1;
+};
+
+struct StepPlan {
+  const Frame *frame;
+  /// It follows the steps of lower levels.
+  int level;
+  llvm::SmallVector<Sink> sinks;
+  /// Those that it computes.
+  llvm::SetVector<mlir::Operation *> reductions;
+};
+
+struct Steps {
+  /// Whether a step takes `value` from a buffer. `isMoved` if a slice, a pad or
+  /// a gather takes it at other points than the step's own.
+  bool isLoaded(mlir::Value value, const Frame *frame, bool isMoved) const {
+    norm::ReduceOp source = statistics.lookup(value);
+    return source && (isMoved || homes.lookup(source) != frame);
+  }
+
+  Homes homes;
+  Statistics statistics;
+  /// The operand that holds each statistic that is loaded.
+  llvm::DenseMap<mlir::Value, int32_t> buffers;
+  /// In order.
+  std::vector<StepPlan> steps;
+};
+
+Steps formSteps(Frames &frames, Homes homes);
+
+struct EmittedStep {
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+  std::vector<Slot> parameters;
+  std::vector<Assumption> assumptions;
+  Size programs;
+  /// What is pinned.
+  Schedule schedule;
+};
+
+/// As a kernel of the tile dialect.
+EmittedStep emitStep(const Frames &frames, const Steps &steps, int32_t number);
+
+} // namespace normc
+
+#endif // NORMC_COMPILER_NORM_STEPS_H

@@ -1,0 +1,107 @@
+"""PyTorch's group, instance and batch norm modules, which also take `activation=`."""
+
+import functools
+from typing import Any
+
+import torch
+
+from normc import ops
+from normc._core._errors import ArgumentError
+from normc.ops._channels import check_activation
+
+
+class _Activated(torch.nn.Module):
+    """Comes before PyTorch's class among the bases, and hands it every other argument."""
+
+    def __init__(self, *args: Any, activation: str | None = None, **kwargs: Any) -> None:
+        check_activation(activation)
+        super().__init__(*args, **kwargs)
+        self.activation = activation
+
+    def extra_repr(self) -> str:
+        own = "" if self.activation is None else f", activation={self.activation!r}"
+        return super().extra_repr() + own
+
+
+class GroupNorm(_Activated, torch.nn.GroupNorm):
+    """`torch.nn.GroupNorm` through `ops.group_norm`."""
+
+    def forward(self, input: torch.Tensor) -> Any:
+        return ops.group_norm(
+            input, self.num_groups, self.weight, self.bias, self.eps, activation=self.activation
+        )
+
+
+class _InstanceNorm(_Activated, torch.nn.modules.instancenorm._InstanceNorm):
+    # PyTorch's `forward` checks the input, adds a missing batch dimension, and calls this.
+    def _apply_instance_norm(self, input: torch.Tensor) -> Any:
+        return ops.instance_norm(
+            input,
+            self.running_mean,
+            self.running_var,
+            self.weight,
+            self.bias,
+            self.training or not self.track_running_stats,
+            self.momentum or 0.0,
+            self.eps,
+            activation=self.activation,
+        )
+
+
+class InstanceNorm1d(_InstanceNorm, torch.nn.InstanceNorm1d):
+    """`torch.nn.InstanceNorm1d` through `ops.instance_norm`."""
+
+
+class InstanceNorm2d(_InstanceNorm, torch.nn.InstanceNorm2d):
+    """`torch.nn.InstanceNorm2d` through `ops.instance_norm`."""
+
+
+class InstanceNorm3d(_InstanceNorm, torch.nn.InstanceNorm3d):
+    """`torch.nn.InstanceNorm3d` through `ops.instance_norm`."""
+
+
+class _BatchNorm(_Activated, torch.nn.modules.batchnorm._BatchNorm):
+    @functools.cached_property
+    def qconfig(self) -> Any:
+        """PyTorch's conversions ask for this, and would then drop the activation in silence."""
+        if self.activation is None:
+            raise AttributeError("qconfig")
+        raise ArgumentError(
+            "a batch norm with an activation cannot be converted to SyncBatchNorm or quantised; "
+            "give the activation a module of its own"
+        )
+
+    def forward(self, input: torch.Tensor, residual: torch.Tensor | None = None) -> Any:
+        """`residual` is added before the activation."""
+        self._check_input_dim(input)  # type: ignore[no-untyped-call]
+        momentum = self.momentum or 0.0
+        if self.training and self.track_running_stats and self.num_batches_tracked is not None:
+            self.num_batches_tracked.add_(1)
+            if self.momentum is None:  # Every batch so far counts alike.
+                momentum = 1 / float(self.num_batches_tracked)
+        is_frozen = self.training and not self.track_running_stats
+        mean, variance = (None, None) if is_frozen else (self.running_mean, self.running_var)
+        return ops.batch_norm(
+            input,
+            mean,
+            variance,
+            self.weight,
+            self.bias,
+            self.training or (mean is None and variance is None),
+            momentum,
+            self.eps,
+            activation=self.activation,
+            residual=residual,
+        )
+
+
+class BatchNorm1d(_BatchNorm, torch.nn.BatchNorm1d):
+    """`torch.nn.BatchNorm1d` through `ops.batch_norm`."""
+
+
+class BatchNorm2d(_BatchNorm, torch.nn.BatchNorm2d):
+    """`torch.nn.BatchNorm2d` through `ops.batch_norm`."""
+
+
+class BatchNorm3d(_BatchNorm, torch.nn.BatchNorm3d):
+    """`torch.nn.BatchNorm3d` through `ops.batch_norm`."""

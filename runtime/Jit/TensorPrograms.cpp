@@ -1,0 +1,93 @@
+// Types a tensor function for a call, and plans and loads its programs.
+
+#include "runtime/Jit/Interruptible.h"
+#include "runtime/Jit/JitKernel.h"
+#include "runtime/Jit/Targets.h"
+#include "runtime/Jit/TuningTable.h"
+#include "runtime/Jit/Unwrap.h"
+
+namespace normc {
+
+Example makeExample(const BoundArguments &call) {
+  Example example;
+  for (const auto &[view, bits] : call.getOperands()) {
+    ExampleOperand &operand = example.emplace_back();
+    operand.bits = bits;
+    operand.twin = static_cast<int32_t>(bits);
+    if (!view)
+      continue;
+    operand.shape.assign(view->shape.begin(), view->shape.end());
+    operand.strides.assign(view->strides.begin(), view->strides.end());
+    for (size_t dim = 0; dim < view->shape.size(); ++dim)
+      operand.isOpen.push_back(view->isOpen(dim));
+    operand.address = view->isEmpty() ? 0 : view->address;
+  }
+  return example;
+}
+
+TensorProgram planCall(const BoundCall &call, std::string_view schedule) {
+  const Place &place = call.getPlace();
+  PlannedProgram planned = computeInterruptibly(
+      [typed = JitInstance::of(call).typed, example = makeExample(call),
+       target = targetFor(place), pinned = Schedule::parse(schedule)] {
+        return unwrap(planProgram(typed, example, target, pinned));
+      });
+  TensorProgram result{
+      {.buffers = planned.buffers, .formulas = planned.formulas}};
+  for (PlannedStep &step : planned.steps) {
+    std::string pinned = step.pinned.str();
+    Grid grid = gridOfCall;
+    grid[0] = {Slot::Formula, step.programs};
+    result.program.steps.push_back({step.parameters,
+                                    grid,
+                                    {std::move(step.kernel),
+                                     {.place = &place,
+                                      .assumptions = step.assumptions,
+                                      .schedule = pinned}}});
+    result.purposes.push_back(step.purpose);
+  }
+  return result;
+}
+
+std::string_view JitInstance::findSchedule(const BoundCall &call) {
+  if (const char *given = call.getCall().schedule; given && *given)
+    return given;
+  const TuningTable &table = TuningTable::get();
+  if (!table.hasWidth(TuningTable::countElements(call)))
+    return {};
+  // Asking the table takes longer than a launch.
+  Key key;
+  key.add(&call.getPlace());
+  for (const View &view : call.getViews())
+    for (int64_t number : llvm::concat<const int64_t>(view.shape, view.strides))
+      key.add(number);
+  const Operand *operand = call.getOperands().data();
+  for (const ArgumentType &type : call.getTypes())
+    if (uint64_t bits = type.kind == ArgumentType::Known ? 0 : operand++->bits;
+        type.kind == ArgumentType::Integer)
+      key.add(bits);
+  return of(call).tuned.get(key.str(), [&] {
+    return std::make_unique<std::string>(table.findSchedule(call));
+  });
+}
+
+const LoadedProgram &JitInstance::findProgram(BoundCall &call) {
+  std::string_view schedule = findSchedule(call);
+  Key key;
+  key.add(&call.getPlace());
+  key.addText(schedule);
+  return programs.get(key.str(), std::make_unique<Guarded<LoadedProgram>>)
+      .get(
+          [&](const LoadedProgram &program) {
+            return call.meets(program.formulas, &program);
+          },
+          [&] {
+            return std::make_unique<LoadedProgram>(
+                planCall(call, schedule)
+                    .program.map([](const KernelRequest &step) {
+                      return loadVariant(step.typed, step.get());
+                    }));
+          });
+}
+
+} // namespace normc
