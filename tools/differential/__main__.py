@@ -12,10 +12,11 @@ from pathlib import Path
 
 import torch
 
-from tools.differential.check import Verdict
 from tools.differential.failures import smallest, write_test
 from tools.differential.programs import FAMILIES, family_of, write_case
 from tools.differential.targets import HOST_TARGETS, Target
+from tools.differential.tensors.writer import write_tensor_function
+from tools.differential.verdicts import Verdict
 from tools.differential.worker import Worker
 
 _PROGRESS = 500
@@ -36,6 +37,11 @@ def _parse(argv: list[str] | None) -> argparse.Namespace:
     add("--seeds", type=_seeds, default="0:1000", help="FIRST:END, or one seed")
     add("--targets", default=",".join(HOST_TARGETS), help="cpu, sim:ARCH or cuda; they take turns")
     add("--families", default=",".join(FAMILIES), help="skips the seeds of the others")
+    add(
+        "--tensors",
+        action="store_true",
+        help="writes tensor functions, in the place of the families",
+    )
     add("--jobs", type=int, default=1, help="processes")
     add("--max-failures", type=int, default=10, help="stops after so many")
     add("--shrink-seconds", type=float, default=60, help="for each failure")
@@ -45,6 +51,8 @@ def _parse(argv: list[str] | None) -> argparse.Namespace:
     options.targets, options.families = options.targets.split(","), options.families.split(",")
     if unknown := set(options.families) - set(FAMILIES):
         parser.error(f"there is no family {min(unknown)!r}")
+    if options.tensors:
+        options.families = ["tensors"]
     for name in options.targets:
         if name not in ("cpu", "cuda") and not name.startswith("sim:"):
             parser.error(f"there is no target {name!r}")
@@ -60,8 +68,11 @@ class _Run:
         self.options = options
         self.counts: collections.Counter[str] = collections.Counter()
         self.is_over = False
-        self._seeds = (seed for seed in options.seeds if family_of(seed) in options.families)
+        self._seeds = (seed for seed in options.seeds if self._family_of(seed) in options.families)
         self._lock = threading.Lock()
+
+    def _family_of(self, seed: int) -> str:
+        return "tensors" if self.options.tensors else family_of(seed)
 
     def _take(self) -> int | None:
         with self._lock:
@@ -69,15 +80,18 @@ class _Run:
 
     def work(self) -> None:
         options = self.options
+        write = write_tensor_function if options.tensors else write_case
         with contextlib.closing(Worker(options.timeout)) as worker:
             for seed in iter(self._take, None):
                 target = Target(options.targets[seed % len(options.targets)])
-                verdict = worker.check(write_case(seed, target), target)
+                verdict = worker.check(write(seed, target), target)
                 count = self._count(verdict, target)
                 if verdict.fault:
                     verdict = smallest(verdict, target, worker, options.shrink_seconds)
                     path = write_test(verdict, target, options.failures)
-                    where = f"program {count}, seed {seed}, {family_of(seed)} on {target.name}"
+                    where = (
+                        f"program {count}, seed {seed}, {self._family_of(seed)} on {target.name}"
+                    )
                     print(f"{where}: {verdict.detail.strip()}\n  {path}", flush=True)
 
     def _count(self, verdict: Verdict, target: Target) -> int:
@@ -86,7 +100,7 @@ class _Run:
             if verdict.is_undefined:
                 counts["undefined"] += 1
                 return counts["run"]
-            counts.update(["run", target.name, family_of(verdict.case.seed)])
+            counts.update(["run", target.name, self._family_of(verdict.case.seed)])
             counts.update(elements=verdict.elements, sharp=verdict.sharp_elements)
             counts.update(pinned=bool(verdict.case.schedule), failed=bool(verdict.fault))
             self.is_over |= counts["failed"] >= self.options.max_failures

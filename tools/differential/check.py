@@ -1,7 +1,5 @@
 """Compares what normc computes for a case with what the reference allows."""
 
-import dataclasses
-import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,23 +11,15 @@ from tools.differential.gradients import expected_gradients
 from tools.differential.launch import Actual, ScheduleRefused, launch
 from tools.differential.reference import Expected, evaluate
 from tools.differential.targets import Target
+from tools.differential.tensors.cases import TensorCase
+from tools.differential.tensors.check import check_tensor_function
 from tools.differential.values import Undefined, Value
+from tools.differential.verdicts import AnyCase, Verdict
 
 
-@dataclasses.dataclass(frozen=True)
-class Verdict:
-    case: Case
-    """As it ran, without the fields of its schedules that were refused."""
-    fault: str = ""
-    """The kind of failure, which shrinking keeps. Empty if there is none."""
-    detail: str = ""
-    is_undefined: bool = False
-    elements: int = 0
-    sharp_elements: int = 0
-    """Those whose bounds are one value, neighbouring values, or within 0.1% of each other."""
-
-
-def check(case: Case, target: Target) -> Verdict:
+def check(case: AnyCase, target: Target) -> Verdict:
+    if isinstance(case, TensorCase):
+        return check_tensor_function(case, target)
     with np.errstate(all="ignore"):
         try:
             expected = evaluate(case, is_gpu=target.is_gpu)
@@ -41,11 +31,10 @@ def check(case: Case, target: Target) -> Verdict:
             except ScheduleRefused as refusal:
                 case = case.without_pin(refusal.field, [*getattr(case, refusal.field)][-1])
             except normc.Error as error:
-                words = re.sub(r"^\S+:\d+:\d+:|\d+", "", str(error).partition("\n")[0])
-                return Verdict(case, f"{type(error).__name__}: {words[:50].strip()}", str(error))
+                return Verdict.of_error(case, error)
 
 
-def assert_agrees(case: Case, target: str) -> None:
+def assert_agrees(case: AnyCase, target: str) -> None:
     verdict = check(case, Target(target))
     if verdict.fault or verdict.is_undefined:
         raise AssertionError(f"seed {case.seed} on {target}: {verdict.detail}\n{case.source}")

@@ -5,9 +5,10 @@ import time
 from pathlib import Path
 
 from tools.differential.cases import Case, Operand
-from tools.differential.check import Verdict
 from tools.differential.shrink import shrink
 from tools.differential.targets import Target
+from tools.differential.tensors.cases import TensorCase
+from tools.differential.verdicts import AnyCase, Verdict
 from tools.differential.worker import Worker
 
 
@@ -21,7 +22,7 @@ def smallest(failure: Verdict, target: Target, worker: Worker, seconds: float) -
     has_control = seconds > 0 and not worker.check(failure.case, control).fault
     best = failure
 
-    def still_fails(case: Case) -> bool:
+    def still_fails(case: AnyCase) -> bool:
         nonlocal best
         if time.monotonic() >= deadline:
             return False
@@ -44,23 +45,38 @@ def _arguments(data: Case | Operand, *skipped: str) -> list[str]:
     ]
 
 
+def _spell(case: AnyCase) -> tuple[str, list[str]]:
+    """The import and the statements that make it from SOURCE."""
+    if isinstance(case, TensorCase):
+        return "tensors.cases import Argument, Layout, TensorCase", [
+            "arguments = (",
+            *(f"    {argument!r}," for argument in case.arguments),
+            ")",
+            f"case = TensorCase(SOURCE, arguments, {case.schedule}, {case.seed})",
+        ]
+    return "cases import Case, Operand", [
+        "operands = (",
+        *(f"    Operand({', '.join(_arguments(operand))})," for operand in case.operands),
+        ")",
+        f"case = Case(SOURCE, operands, {', '.join(_arguments(case, 'source', 'operands'))})",
+    ]
+
+
 def write_test(failure: Verdict, target: Target, folder: Path) -> Path:
     case = failure.case
     name = f"test_seed_{case.seed}_{target.name.replace(':', '_')}"
+    imported, statements = _spell(case)
     lines = [
         *(f"# {line}".rstrip() for line in failure.detail.splitlines()),
         "",
-        "from tools.differential.cases import Case, Operand",
+        f"from tools.differential.{imported}",
         "from tools.differential.check import assert_agrees",
         "",
         f'SOURCE = """\n{case.source}"""',
         "",
         "",
         f"def {name}():",
-        "    operands = (",
-        *(f"        Operand({', '.join(_arguments(operand))})," for operand in case.operands),
-        "    )",
-        f"    case = Case(SOURCE, operands, {', '.join(_arguments(case, 'source', 'operands'))})",
+        *(f"    {statement}" for statement in statements),
         f'    assert_agrees(case, "{target.name}")',
     ]
     folder.mkdir(parents=True, exist_ok=True)

@@ -7,14 +7,23 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tools.differential.cases import Case, Operand
+from tools.differential.tensors.cases import Layout, TensorCase
+from tools.differential.verdicts import AnyCase
 
 
-def shrink(case: Case, still_fails: Callable[[Case], bool]) -> Case:
+def shrink(case: AnyCase, still_fails: Callable[[AnyCase], bool]) -> AnyCase:
     """`still_fails` must refuse a case that has no meaning, which many candidates do not."""
     tried = {repr(case)}
+    ways: list[Callable[[Any], Iterator[AnyCase]]] = [
+        _fewer_statements,
+        _plainer_calls,
+        _smaller_expressions,
+    ]
+    if isinstance(case, TensorCase):
+        ways = [_plainer_tensor_functions]
     while True:
         before = case
-        for steps in [_fewer_statements, _plainer_calls, _smaller_expressions]:
+        for steps in ways:
             # After a success, go on from the same place: what came before has just failed.
             position, candidates = 0, list(steps(case))
             while position < len(candidates):
@@ -123,3 +132,28 @@ def _without_parameter(case: Case, operand: Operand) -> Case:
         operands=tuple(other for other in case.operands if other is not operand),
         differentiated=tuple(name for name in case.differentiated if name != operand.name),
     )
+
+
+def _plainer_tensor_functions(case: TensorCase) -> Iterator[TensorCase]:
+    replace = dataclasses.replace
+    yield replace(case, schedule={})
+    head, *lines = case.source.splitlines(keepends=True)
+    yield replace(case, source="".join([head, *lines[:-1], "    return (y,)\n"]))
+    for index in reversed(range(1, len(lines) - 1)):
+        yield replace(case, source="".join([head, *lines[:index], *lines[index + 1 :]]))
+    for argument in case.arguments:
+        others = tuple(each for each in case.arguments if each is not argument)
+        if len(re.findall(rf"\b{argument.name}\b", case.source)) == 1:
+            names = ", ".join(each.name for each in others)
+            yield replace(case, source="".join([f"def f({names}):\n", *lines]), arguments=others)
+        changes: list[dict[str, Any]] = [
+            {"layout": Layout(tuple(range(len(argument.shape))))},
+            {"expanded": None},
+            {"is_differentiated": False},
+        ]
+        for change in changes:
+            plainer = replace(argument, **change)
+            yield replace(
+                case,
+                arguments=tuple(plainer if each is argument else each for each in case.arguments),
+            )

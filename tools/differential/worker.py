@@ -4,14 +4,15 @@ import contextlib
 import multiprocessing
 import signal
 import traceback
+import warnings
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 
 import torch
 
-from tools.differential.cases import Case
-from tools.differential.check import Verdict, check
+from tools.differential.check import check
 from tools.differential.targets import Target
+from tools.differential.verdicts import AnyCase, Verdict
 
 _CASES_A_PROCESS = 500
 """normc never frees the code that it has loaded."""
@@ -21,7 +22,7 @@ _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload([__name__])
 
 
-def check_anything(case: Case, target: Target) -> Verdict:
+def check_anything(case: AnyCase, target: Target) -> Verdict:
     """Shrinking makes programs that not even the reference can run."""
     try:
         return check(case, target)
@@ -32,6 +33,7 @@ def check_anything(case: Case, target: Target) -> Verdict:
 def _serve(connection: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     torch.set_num_threads(1)
+    warnings.filterwarnings("ignore", ".*degrees of freedom")
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             connection.send(check_anything(*connection.recv()))
@@ -43,7 +45,7 @@ class Worker:
         self._child: tuple[BaseProcess, Connection] | None = None
         self._served = 0
 
-    def check(self, case: Case, target: Target) -> Verdict:
+    def check(self, case: AnyCase, target: Target) -> Verdict:
         process, connection = self._child or self._start()
         connection.send((case, target))
         self._served += 1

@@ -21,6 +21,7 @@ from tools.differential.dtypes import DTYPES
 from tools.differential.failures import smallest, write_test
 from tools.differential.launch import launch, parse, use_up_widths
 from tools.differential.targets import Target
+from tools.differential.tensors.cases import Argument, Layout, TensorCase
 from tools.differential.worker import Worker, check_anything
 
 CPU = Target("cpu")
@@ -177,3 +178,20 @@ def test_the_command_reports_its_counts_and_its_failures(tmp_path):
     assert process.returncode == 1, process.stderr
     assert "4 programs ran, and 2 failed." in process.stdout
     assert sorted(os.listdir(tmp_path)) == [f"test_seed_{n}_sim_sm_1.py" for n in (1, 3)]
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "fault"),
+    [
+        ("1e-3", "2e-3", "wrong value"),
+        ("y.mean(1, True)", "y.mean(1, True).detach()", "wrong gradient"),
+        ("return (y,", "return (y.contiguous(),", "wrong format"),
+    ],
+)
+def test_a_fault_in_a_tensor_function_is_seen(monkeypatch, right, wrong, fault):
+    source = "def f(y):\n    y = (y - y.mean(1, True)) * (y * y + 1e-3).rsqrt()\n    return (y,)\n"
+    case = TensorCase(source, (Argument("y", "float32", (5, 40), Layout((1, 0)), True),))
+    assert not check(case, CPU).fault
+    parse = normc.parse
+    monkeypatch.setattr(normc, "parse", lambda text: parse(text.replace(right, wrong)))
+    assert check(case, CPU).fault == fault

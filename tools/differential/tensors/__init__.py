@@ -1,0 +1,1 @@
+"""Random tensor functions, whose reference is the same function without its decorator."""
