@@ -38,6 +38,9 @@ add_library(normc-compiler STATIC
   Frontend/Torch/Numbers.cpp
   Frontend/Torch/Pointwise.cpp
   Frontend/Torch/Prelude.cpp
+  Frontend/Torch/PreludeNorms.cpp
+  Frontend/Torch/PreludePointwise.cpp
+  Frontend/Torch/PreludeViews.cpp
   Frontend/Torch/Reductions.cpp
   Frontend/Torch/Signature.cpp
   Frontend/Torch/Views.cpp
