@@ -27,6 +27,8 @@ add_library(normc-compiler STATIC
   Frontend/PointwiseBuiltins.cpp
   Frontend/Prelude.cpp
   Frontend/ReductionBuiltins.cpp
+  Frontend/RowFunction.cpp
+  Frontend/Rows.cpp
   Frontend/Shapes.cpp
   Frontend/Source.cpp
   Frontend/Spelling.cpp
@@ -62,19 +64,26 @@ add_library(normc-compiler STATIC
   Lowering/ThreadCode.cpp
   Lowering/UnrollAndJam.cpp
   Norm/Adjoints.cpp
+  Norm/Arithmetic.cpp
   Norm/Binding.cpp
   Norm/CombineReductions.cpp
-  Norm/Differentiate.cpp
+  Norm/ExpandRows.cpp
+  Norm/ExposeOverflow.cpp
   Norm/Frames.cpp
   Norm/FuseProducts.cpp
   Norm/Homes.cpp
   Norm/Places.cpp
+  Norm/RefineMeans.cpp
+  Norm/RowAxes.cpp
   Norm/SavePlanner.cpp
+  Norm/SecondStage.cpp
   Norm/Sizes.cpp
   Norm/SplitReduction.cpp
   Norm/SplitSums.cpp
   Norm/StepEmitter.cpp
+  Norm/StepExchange.cpp
   Norm/StepReductions.cpp
+  Norm/StepRuns.cpp
   Norm/Steps.cpp
   Norm/Vjp.cpp
   Targets/CodeGen.cpp
@@ -93,12 +102,11 @@ add_library(normc-compiler STATIC
   Tile/Analysis/Origins.cpp
   Tile/Analysis/Peeling.cpp
   Tile/Analysis/Roles.cpp
+  Tile/Analysis/TileAxes.cpp
   Tile/Transforms/AssignLayouts.cpp
   Tile/Transforms/BatchReductions.cpp
   Tile/Transforms/Canonicalize.cpp
   Tile/Transforms/EliminateMasks.cpp
-  Tile/Transforms/ExpandRows.cpp
-  Tile/Transforms/ExposeOverflow.cpp
   Tile/Transforms/Groups.cpp
   Tile/Transforms/GuardIntegers.cpp
   Tile/Transforms/InsertBarriers.cpp
@@ -110,7 +118,6 @@ add_library(normc-compiler STATIC
   Tile/Transforms/Peel.cpp
   Tile/Transforms/Persist.cpp
   Tile/Transforms/PrefetchRows.cpp
-  Tile/Transforms/RefineMeans.cpp
   Tile/Transforms/Rewriting.cpp
   Tile/Transforms/SimplifyLoops.cpp
   Tile/Transforms/Specialise.cpp

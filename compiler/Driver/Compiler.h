@@ -21,19 +21,23 @@ namespace normc {
 struct TypedKernel : Typing {
   /// In the tile or the norm dialect, with helpers inlined and constants
   /// folded. So it changes exactly when the kernel's meaning does. Tuning
-  /// tables and artifacts store its digest, so its spelling must not change
-  /// either.
+  /// tables and artifacts find a kernel by its digest.
   std::string ir;
   /// The same, with source locations.
   std::string locatedIr;
   /// What those locations point into.
   frontend::SourceFiles files;
+  /// Whether planProgram takes it.
+  bool canBePlanned = false;
 };
 
 /// A tensor function is typed for the calls that are like `example`.
 llvm::Expected<TypedKernel> typeKernel(const frontend::FunctionRef &kernel,
                                        llvm::ArrayRef<ArgumentType> types,
                                        const Example &example = {});
+
+/// See compiler/Norm/SecondStage.h.
+TypedKernel typeSecondStage(llvm::ArrayRef<DType> totals, int64_t hostSpan);
 
 llvm::Expected<Constant> evaluateDefault(const frontend::FunctionRef &kernel,
                                          const frontend::Expr &value);
@@ -84,8 +88,8 @@ struct PlannedProgram {
   std::vector<PlannedStep> steps;
 };
 
-/// Cuts a tensor function into kernels, for the calls that are like `example`.
-/// It may also throw Failure.
+/// Cuts a function into kernels, for the calls that are like `example`. It may
+/// also throw Failure.
 llvm::Expected<PlannedProgram> planProgram(const TypedKernel &typed,
                                            const Example &example,
                                            const TargetInfo &target,
@@ -93,7 +97,7 @@ llvm::Expected<PlannedProgram> planProgram(const TypedKernel &typed,
 
 /// What sets one variant of a typed kernel apart from another.
 struct Specialisation {
-  /// For a row function: the options of tile-expand-rows.
+  /// For a row function: the options of norm-expand-rows.
   unsigned rank = 0;
   int64_t length = 0;
   unsigned looped = 0;

@@ -3,11 +3,9 @@
 #include "compiler/Driver/Compiler.h"
 #include "compiler/Driver/Session.h"
 #include "compiler/Frontend/Emitter.h"
-#include "compiler/Norm/Differentiate.h"
+#include "compiler/Norm/RowAxes.h"
+#include "compiler/Norm/Vjp.h"
 #include "dialects/Norm/Norm.h"
-#include "dialects/Tile/Tile.h"
-
-#include "mlir/IR/Verifier.h"
 
 using namespace mlir;
 
@@ -16,25 +14,12 @@ namespace {
 
 class Derivation {
 public:
-  llvm::Error extend(const TypedKernel &typed,
-                     const DerivativeRequest &request) {
+  llvm::Error plan(const TypedKernel &typed, const DerivativeRequest &request) {
     session.files = typed.files;
     module = NORMC_TRY(session.parse(typed.locatedIr));
     function = *module->getOps<func::FuncOp>().begin();
-    if (function->hasAttr(norm::extentsAttrName)) {
-      auto planned = planVjp(function, typed.results.size(), request.wanted);
-      if (failed(planned))
-        return session.getError();
-      statistics = planned->statistics;
-      saved = {planned->arguments,
-               std::vector<bool>(typed.results.size()),
-               {},
-               planned->sameGradient};
-      saved.results.resize(saved.results.size() + statistics->size(), true);
-      return llvm::Error::success();
-    }
     FailureOr<Saved> chosen =
-        extendForward(function, request.wanted, request.shared);
+        planVjp(function, typed.results.size(), request.wanted, request.shared);
     if (failed(chosen))
       return session.getError();
     saved = std::move(*chosen);
@@ -43,21 +28,20 @@ public:
 
   /// Describes those of the first `count` results that `typing` lacks.
   llvm::Expected<TypedKernel> finish(Typing typing, size_t count) {
-    if (statistics)
-      NORMC_CHECK(session.run(*module, addCleanUp));
-    else if (failed(verify(*module)))
-      return session.getError();
+    NORMC_CHECK(session.run(*module, addCleanUp));
     for (size_t i = typing.results.size(); i < count; ++i) {
-      Type type = function.getResultTypes()[i];
       const auto *info = llvm::find_if(allDTypes, [&](const DTypeInfo &each) {
-        return types.typeOf(each.dtype) == getElementTypeOrSelf(type);
+        return types.typeOf(each.dtype) == function.getResultTypes()[i];
       });
-      typing.results.push_back({isa<RankedTensorType>(type)
-                                    ? ArgumentType::Row
-                                    : ArgumentType::PerRow,
-                                info->dtype});
-      if (statistics)
-        describeShape(i, typing);
+      ArgumentType &result = typing.results.emplace_back();
+      result.dtype = info->dtype;
+      norm::Dims dims =
+          norm::readDims(function.getResultAttr(i, norm::dimsAttrName));
+      if (norm::isRowwise(function))
+        result.kind =
+            dims.back().empty() ? ArgumentType::PerRow : ArgumentType::Row;
+      else
+        describeShape(dims, typing);
     }
     typing.returnsTuple = true;
     // The call that it is derived for has settled the memory formats.
@@ -66,10 +50,11 @@ public:
         formula = {};
     return TypedKernel{std::move(typing),
                        print(*module, /*withLocations=*/false),
-                       print(*module, /*withLocations=*/true), session.files};
+                       print(*module, /*withLocations=*/true), session.files,
+                       !norm::isRowwise(function) || canBindRowAxes(function)};
   }
 
-  void describeShape(size_t result, Typing &typing) {
+  void describeShape(const norm::Dims &dims, Typing &typing) {
     auto extents =
         function->getAttrOfType<DenseI32ArrayAttr>(norm::extentsAttrName);
     ResultShape &shape = typing.shapes.emplace_back();
@@ -77,8 +62,7 @@ public:
       typing.formulas.push_back(formula);
       return static_cast<FormulaId>(typing.formulas.size() - 1);
     };
-    for (const Axes &axes :
-         norm::readDims(function.getResultAttr(result, norm::dimsAttrName))) {
+    for (const Axes &axes : dims) {
       FormulaId product =
           axes.empty() ? add({Formula::Constant, 1}) : extents[axes.front()];
       for (Axis axis : ArrayRef(axes).drop_front(!axes.empty()))
@@ -102,8 +86,6 @@ public:
   OwningOpRef<ModuleOp> module;
   func::FuncOp function;
   Saved saved;
-  /// Of a tensor function.
-  std::optional<SmallVector<Value>> statistics;
 };
 
 } // namespace
@@ -111,14 +93,14 @@ public:
 llvm::Expected<DerivedForward> deriveForward(const TypedKernel &function,
                                              const DerivativeRequest &request) {
   Derivation derivation;
-  NORMC_CHECK(derivation.extend(function, request));
+  NORMC_CHECK(derivation.plan(function, request));
   const Saved &saved = derivation.saved;
-  if (derivation.statistics)
-    returnStatistics(derivation.function, function.results.size(),
-                     *derivation.statistics);
+  turnIntoForward(derivation.function, saved);
+  std::vector<bool> savesResult = saved.results;
+  savesResult.resize(savesResult.size() + saved.statistics.size(), true);
   DerivedForward derived{
-      NORMC_TRY(derivation.finish(function, saved.results.size())),
-      saved.arguments, saved.results,
+      NORMC_TRY(derivation.finish(function, savesResult.size())),
+      saved.arguments, savesResult,
       std::vector<int>(saved.arguments.size(), -1)};
   for (auto [index, same] : llvm::zip(request.wanted, saved.sameGradient))
     derived.sameGradient[index] = same;
@@ -130,21 +112,13 @@ deriveBackward(const TypedKernel &function, const DerivativeRequest &request,
                ArrayRef<std::optional<DType>> incoming,
                ArrayRef<std::optional<DType>> outgoing) {
   Derivation derivation;
-  NORMC_CHECK(derivation.extend(function, request));
-  func::FuncOp &own = derivation.function;
-  SmallVector<Type> given = derivation.convert(incoming),
-                    wanted = derivation.convert(outgoing);
-  if (!derivation.statistics) {
-    FailureOr<func::FuncOp> backward =
-        createBackward(own, derivation.saved, given, wanted);
-    if (failed(backward))
-      return derivation.session.getError();
-    std::exchange(own, *backward).erase();
-  } else if (failed(turnIntoVjp(own, *derivation.statistics, given, wanted))) {
+  NORMC_CHECK(derivation.plan(function, request));
+  if (failed(turnIntoBackward(derivation.function, derivation.saved,
+                              derivation.convert(incoming),
+                              derivation.convert(outgoing))))
     return derivation.session.getError();
-  }
   return derivation.finish({.formulas = function.formulas},
-                           own.getNumResults());
+                           derivation.function.getNumResults());
 }
 
 } // namespace normc

@@ -6,6 +6,7 @@
 #include "compiler/Lowering/GpuTarget.h"
 #include "compiler/Lowering/ThreadCode.h"
 #include "compiler/Norm/Adjoints.h"
+#include "compiler/Norm/Passes.h"
 #include "compiler/Targets/CodeGen.h"
 #include "compiler/Targets/Simulator/Simulation.h"
 #include "compiler/Targets/Targets.h"
@@ -58,7 +59,7 @@ llvm::Error specialise(Session &session, ModuleOp module, func::FuncOp kernel,
                        const Specialisation &specialisation,
                        const TargetInfo &info) {
   removeDetaches(kernel);
-  if (kernel->hasAttr(tile::rowwiseAttrName))
+  if (norm::isRowwise(kernel))
     NORMC_CHECK(session.run(module, [&](OpPassManager &passes) {
       passes.addPass(createCSEPass());
       passes.addPass(createRefineMeans({specialisation.length}));

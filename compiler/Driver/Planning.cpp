@@ -1,11 +1,12 @@
-// A typed tensor function and a call of it, as a program of tile kernels.
+// A typed function and a call of it, as a program of tile kernels.
 
 #include "compiler/Driver/Compiler.h"
 #include "compiler/Driver/Session.h"
 #include "compiler/Norm/Adjoints.h"
-#include "compiler/Norm/Differentiate.h"
+#include "compiler/Norm/Passes.h"
+#include "compiler/Norm/RowAxes.h"
 #include "compiler/Norm/Steps.h"
-#include "compiler/Tile/Transforms/Passes.h"
+#include "dialects/Tile/Tile.h"
 
 #include "mlir/IR/Verifier.h"
 #include "llvm/ADT/StringExtras.h"
@@ -21,6 +22,9 @@ FrameProfile profileFor(const TargetInfo &target) {
   FrameProfile profile = target.profile.frames;
   if (target.clusterBlocks == 1)
     profile.wholeBytes = profile.runBytes = profile.blockBytes;
+  // One pass is tuned for such GPUs, and prefetches into a large cache.
+  if (target.clusterBlocks == 1 || !target.profile.hasLargeCache())
+    profile.mostSharers = 0;
   return profile;
 }
 
@@ -28,17 +32,20 @@ std::string describe(const Binding &binding, const StepPlan &step) {
   const Frame &frame = *step.frame;
   static constexpr std::array roles{
       "whole reductions, and what follows from them",
+      "one pass, in which programs exchange their partial reductions",
       "partial reductions, into scratch memory", "combines partial results",
       "pointwise work"};
   auto count = [&](const Axes &axes) {
     Size extent = binding.extentOf(axes);
     return extent.isOpen() ? "?" : llvm::itostr(extent.getExample());
   };
-  std::string text = roles[frame.role];
+  std::string text =
+      step.clears() ? "clears scratch memory" : roles[frame.role];
   if (frame.byColumns)
     return text + ": threads lie along " + count(frame.lanes) +
            " columns, and run down " + count(frame.rows) + " rows";
   return text + ": threads lie along rows of " + count(frame.lanes) +
+         (frame.length ? ", in chunks of " + llvm::itostr(frame.length) : "") +
          (frame.isPersistent() ? ", and carry sums from row to row" : "");
 }
 
@@ -84,12 +91,22 @@ llvm::Expected<PlannedProgram> planProgram(const TypedKernel &typed,
   func::FuncOp function = *module->getOps<func::FuncOp>().begin();
   removeDetaches(function);
   regroupScales(function);
-  NORMC_CHECK(session.run(*module, [](OpPassManager &passes) {
+  Sizes sizes(example, typed.formulas);
+  bool isRowwise = norm::isRowwise(function);
+  if (isRowwise)
+    bindRowAxes(function, sizes);
+  NORMC_CHECK(session.run(*module, [&](OpPassManager &passes) {
     addCleanUp(passes);
+    if (isRowwise) {
+      passes.addPass(createCombineReductions());
+      addCleanUp(passes);
+    }
+    // A backward subtracts means of gradients, which are not worth a pass more.
+    if (!function->hasAttr(tile::backwardAttrName))
+      passes.addPass(createRefineMeans());
     passes.addPass(createExposeOverflow());
   }));
 
-  Sizes sizes(example, typed.formulas);
   Binding binding(function, sizes);
   FrameProfile profile = profileFor(target);
   Frames frames(binding, profile, pinned);

@@ -2,8 +2,11 @@
 
 #include "compiler/Driver/Compiler.h"
 #include "compiler/Driver/Session.h"
+#include "compiler/Frontend/Emitter.h"
 #include "compiler/Frontend/Frontend.h"
-#include "compiler/Norm/Differentiate.h"
+#include "compiler/Norm/Passes.h"
+#include "compiler/Norm/RowAxes.h"
+#include "compiler/Norm/SecondStage.h"
 #include "compiler/Tile/Analysis/GatherFacts.h"
 #include "compiler/Tile/Transforms/Passes.h"
 
@@ -48,28 +51,42 @@ llvm::Expected<TypedKernel> typeKernel(const frontend::FunctionRef &kernel,
     return session.getError();
 
   TypedKernel typed{std::move(emitted.typing)};
-  // Upstream's folders assume static shapes, so rows wait until they have one.
-  if (kernel.function->form == FunctionForm::Rows) {
-    NORMC_CHECK(session.run(module, [](OpPassManager &passes) {
-      passes.addPass(createGuardIntegers());
-    }));
-  } else if (kernel.function->form == FunctionForm::Tensors) {
-    NORMC_CHECK(session.run(module, [](OpPassManager &passes) {
+  func::FuncOp function = *module.getOps<func::FuncOp>().begin();
+  if (function->hasAttr(norm::extentsAttrName)) {
+    NORMC_CHECK(session.run(module, [&](OpPassManager &passes) {
       passes.addPass(createGuardIntegers());
       addCleanUp(passes);
+      // A row's means wait for its width, which may make them exact.
+      if (norm::isRowwise(function))
+        return;
       passes.addPass(createCombineReductions());
       addCleanUp(passes);
+      // A row function rounds each product.
+      if (kernel.function->form == FunctionForm::Rows)
+        return;
       passes.addPass(createFuseProducts());
       addCleanUp(passes);
     }));
+    typed.canBePlanned = !norm::isRowwise(function) || canBindRowAxes(function);
   } else {
     NORMC_CHECK(normalise(session, module));
-    typed.roles = findArgumentRoles(*module.getOps<func::FuncOp>().begin());
+    typed.roles = findArgumentRoles(function);
   }
   typed.ir = print(module, /*withLocations=*/false);
   typed.locatedIr = print(module, /*withLocations=*/true);
   typed.files = std::move(emitted.files);
   return typed;
+}
+
+TypedKernel typeSecondStage(ArrayRef<DType> totals, int64_t hostSpan) {
+  Session session;
+  frontend::Emitter types(&session.context);
+  OwningOpRef<ModuleOp> module = createSecondStage(
+      llvm::map_to_vector(totals,
+                          [&](DType dtype) { return types.typeOf(dtype); }),
+      hostSpan);
+  std::string ir = print(*module, /*withLocations=*/false);
+  return {{}, ir, ir};
 }
 
 llvm::Expected<Constant> evaluateDefault(const frontend::FunctionRef &kernel,

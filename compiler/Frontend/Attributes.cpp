@@ -51,6 +51,10 @@ static Expected<Object> getLanguageMember(Emitter &emitter, StringRef name) {
       return Object{FunctionRef{getPrelude(), function}};
     known.emplace_back(function->name);
   }
+  if (is_contained({"cat", "join", "interleave", "stack"}, name))
+    return emitter.fail("normc.language has no '" + name +
+                        "', so it is not supported; a @normc.fuse function can "
+                        "join tensors with torch.cat or torch.stack");
   SmallVector<StringRef> dtypes;
   for (const DTypeInfo &info : allDTypes)
     dtypes.emplace_back(info.name);
@@ -122,7 +126,7 @@ Expected<Object> resolveSymbol(Emitter &emitter, StringRef path) {
 static Object shapeOf(Emitter &emitter, mlir::Value value) {
   Tuple shape;
   for (int64_t length : tile::shapeOf(value))
-    shape.items.push_back(emitter.extent(length));
+    shape.items.push_back(emitter.extent(value, length));
   return {std::move(shape)};
 }
 

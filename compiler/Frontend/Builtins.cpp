@@ -2,6 +2,7 @@
 
 #include "compiler/Frontend/Folding.h"
 #include "compiler/Frontend/Lexer.h"
+#include "compiler/Frontend/Rows.h"
 
 using namespace mlir;
 using llvm::Expected;
@@ -14,7 +15,7 @@ Expected<int64_t> integerArg(Emitter &e, const Object &arg, StringRef role) {
     return *integer;
   return e.fail(role + " must be an integer known at compile time, not " +
                 arg.describe() +
-                (arg.as<Tensor>() && !e.inRowFunction
+                (arg.as<Tensor>() && !e.takesValues
                      ? "; mark the parameter `: nl.constexpr`"
                      : ""));
 }
@@ -24,11 +25,12 @@ Expected<Shape> shapeArg(Emitter &e, const Object &arg) {
   int64_t elements = 1;
   for (const Object &length :
        arg.as<Tuple>() ? Args(arg.as<Tuple>()->items) : arg) {
-    if (e.inRowFunction) {
+    if (e.takesValues) {
       const auto *width = length.as<Tensor>();
-      if (!width || !width->value.getDefiningOp<tile::WidthOp>())
-        return e.fail("in a row function every tile is as long as the row: "
-                      "use x.shape[-1] for the length");
+      if (!width || !width->value.getDefiningOp<norm::ExtentOp>())
+        return e.fail(
+            "in a row function every tile is as long as the row, or "
+            "as a slice of it: use x.shape[-1] of that for the length");
       shape.push_back(ShapedType::kDynamic);
       continue;
     }
@@ -68,7 +70,7 @@ Expected<std::vector<Object>> listRange(Emitter &e, const Range &range) {
 
 ReduceKind forDType(const Emitter &e, ReduceKind kind, DType dtype) {
   if (kind == ReduceKind::Sum || isSigned(dtype) ||
-      (isFloat(dtype) && !e.inRowFunction))
+      (isFloat(dtype) && !e.takesValues))
     return kind;
   if (isFloat(dtype))
     return kind == ReduceKind::Max ? ReduceKind::Maximum : ReduceKind::Minimum;
@@ -99,6 +101,23 @@ Expected<Object> gridQuery(Emitter &e, Args args) {
       e.narrowIndex(Op::create(e.builder, static_cast<uint32_t>(axis)))};
 }
 
+/// `shape` is what shapeArg has accepted.
+Axes findRowAxes(const Object &shape) {
+  Value width = listArg(shape).front().as<Tensor>()->value;
+  return Axes(width.getDefiningOp<norm::ExtentOp>().getAxes());
+}
+
+Expected<Object> spread(Emitter &e, Tensor value, const Object &arg) {
+  Shape shape = NORMC_TRY(shapeArg(e, arg));
+  if (commonShape(tile::shapeOf(value.value), shape) != shape)
+    return e.fail(Object{value}.describe() + " does not broadcast to " +
+                  describeShape(shape));
+  value.value = e.rows && !shape.empty()
+                    ? e.rows->spread(value.value, findRowAxes(arg))
+                    : e.broadcastTo(value.value, shape);
+  return Object{value};
+}
+
 Expected<Object> arange(Emitter &e, Args args) {
   int64_t start = NORMC_TRY(integerArg(e, args[0], "the start"));
   Object length =
@@ -108,6 +127,8 @@ Expected<Object> arange(Emitter &e, Args args) {
     return e.fail("the end must be an integer, not " + length.describe());
   Type type = RankedTensorType::get(NORMC_TRY(shapeArg(e, length)),
                                     e.builder.getI64Type());
+  if (e.rows)
+    return Object{Tensor{e.rows->number(findRowAxes(length)), DType::Int64}};
   Object numbers{Tensor{tile::RangeOp::create(e.builder, type), DType::Int64}};
   if (start)
     numbers = NORMC_TRY(e.binary(Operator::Add, numbers, args[0]));
@@ -122,8 +143,7 @@ Expected<Object> full(Emitter &e, Args args) {
   Tensor value = NORMC_TRY(e.convert(args[1], dtype));
   if (tile::isTile(value.value))
     return e.fail("the value must be a scalar, not " + args[1].describe());
-  value.value = e.broadcastTo(value.value, NORMC_TRY(shapeArg(e, args[0])));
-  return Object{value};
+  return spread(e, value, args[0]);
 }
 
 Expected<Object> zeros(Emitter &e, Args args) {
@@ -131,13 +151,9 @@ Expected<Object> zeros(Emitter &e, Args args) {
 }
 
 Expected<Object> broadcastTo(Emitter &e, Args args) {
-  Tensor value = NORMC_TRY(e.toTensor(args[0]));
-  Shape shape = NORMC_TRY(shapeArg(
-      e, args[2].isNone() ? args[1] : Object{Tuple{args.drop_front().vec()}}));
-  if (commonShape(tile::shapeOf(value.value), shape) != shape)
-    return e.fail(args[0].describe() + " does not broadcast to " +
-                  describeShape(shape));
-  return Object{Tensor{e.broadcastTo(value.value, shape), value.dtype}};
+  return spread(e, NORMC_TRY(e.toTensor(args[0])),
+                args[2].isNone() ? args[1]
+                                 : Object{Tuple{args.drop_front().vec()}});
 }
 
 Expected<Object> expandDims(Emitter &e, Args args) {
@@ -229,7 +245,7 @@ Expected<Object> pythonLen(Emitter &e, Args args) {
     return constantObject(static_cast<int64_t>(tuple->items.size()));
   if (const auto *tensor = args[0].as<Tensor>();
       tensor && tile::isTile(tensor->value))
-    return e.extent(tile::lengthOf(tensor->value));
+    return e.extent(tensor->value, tile::lengthOf(tensor->value));
   return e.fail(args[0].describe() + " has no length");
 }
 
@@ -284,8 +300,8 @@ std::array<ArrayRef<Builtin>, 5> getLanguageTables() {
 
 const Builtin *findLanguageBuiltin(const Emitter &e, StringRef name) {
   return findBuiltin(getLanguageTables(), name,
-                     e.inRowFunction ? Builtin::RowFunctions
-                                     : Builtin::PointerKernels);
+                     e.takesValues ? Builtin::RowFunctions
+                                   : Builtin::PointerKernels);
 }
 
 const Builtin *findPythonBuiltin(StringRef name) {

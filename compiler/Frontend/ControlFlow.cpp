@@ -111,7 +111,7 @@ Expected<Value> Interpreter::toCondition(const Object &condition,
                              "but this is " +
                                  condition.describe() +
                                  "; use torch.where, or `is not None`");
-  if (emitter.inRowFunction)
+  if (emitter.takesValues)
     return errorAt(expr.loc,
                    "in a row function a condition must be known at compile "
                    "time, but this is " +
@@ -276,7 +276,7 @@ Error Interpreter::repeat(Frame &frame, const Stmt &statement,
 
 Error Interpreter::executeWhile(Frame &frame, const Stmt &statement) {
   ImplicitLocOpBuilder &b = emitter.builder;
-  if (emitter.inRowFunction)
+  if (emitter.takesValues)
     return errorAt(statement.loc, Twine("'while' is not supported in a ") +
                                       (emitter.tensors ? "tensor" : "row") +
                                       " function");
@@ -331,7 +331,7 @@ Error Interpreter::executeFor(Frame &frame, const Stmt &statement) {
   if (!range)
     return emitter.fail("a loop runs over a range or a tuple, not over " +
                         source.describe());
-  if (range->isStatic || emitter.inRowFunction)
+  if (range->isStatic || emitter.takesValues)
     return unroll(frame, statement, NORMC_TRY(listRange(emitter, *range)));
 
   ImplicitLocOpBuilder &b = emitter.builder;

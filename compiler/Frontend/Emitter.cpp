@@ -4,7 +4,7 @@
 
 #include "compiler/Frontend/Folding.h"
 #include "compiler/Frontend/Promotion.h"
-#include "compiler/Frontend/Torch/Tensors.h"
+#include "compiler/Frontend/Rows.h"
 #include "dialects/Tile/Tile.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -102,19 +102,21 @@ Value Emitter::filledLike(Value like, int64_t value) {
           : builder.getIntegerAttr(
                 type, APInt(type.getIntOrFloatBitWidth(), value,
                             /*isSigned=*/true, /*implicitTrunc=*/true));
-  return tile::splatLike(builder, builder.getLoc(),
-                         arith::ConstantOp::create(builder, attr),
-                         like.getType());
+  Value scalar = arith::ConstantOp::create(builder, attr);
+  if (rows && tile::isTile(like))
+    return rows->spread(scalar, rows->axesOf(like));
+  return tile::splatLike(builder, builder.getLoc(), scalar, like.getType());
 }
 
-Object Emitter::extent(int64_t length) {
-  if (ShapedType::isDynamic(length))
-    return {Tensor{tile::WidthOp::create(builder), DType::Int64}};
+Object Emitter::extent(Value tile, int64_t length) {
+  if (rows)
+    return {Tensor{norm::ExtentOp::create(builder, rows->axesOf(tile)),
+                   DType::Int64}};
   return constantObject(length);
 }
 
 Tensor Emitter::narrowIndex(Value value) {
-  if (inRowFunction)
+  if (takesValues)
     return {value, DType::Int64};
   auto narrow = arith::TruncIOp::create(
       builder, tile::withElementType(value.getType(), builder.getI32Type()),
@@ -124,7 +126,7 @@ Tensor Emitter::narrowIndex(Value value) {
 }
 
 Object Emitter::strengthen(Object value) const {
-  if (inRowFunction)
+  if (takesValues)
     return value;
   if (value.isLiteral())
     return {narrow(*value.as<Constant>()), /*isStrong=*/true};
@@ -140,11 +142,11 @@ Expected<DType> Emitter::naturalDType(const Object &number) {
   if (number.constant<bool>())
     return DType::Bool;
   if (const auto *integer = number.constant<int64_t>())
-    return llvm::isInt<32>(*integer)                      ? DType::Int32
-           : llvm::isUInt<32>(*integer) && !inRowFunction ? DType::UInt32
-                                                          : DType::Int64;
+    return llvm::isInt<32>(*integer)                    ? DType::Int32
+           : llvm::isUInt<32>(*integer) && !takesValues ? DType::UInt32
+                                                        : DType::Int64;
   if (const auto *real = number.constant<double>())
-    return inRowFunction || fitsFloat32(*real) ? defaultFloat : DType::Float64;
+    return takesValues || fitsFloat32(*real) ? defaultFloat : DType::Float64;
   return fail("expected a number, but this is " + number.describe() +
               (number.as<Pointer>() ? "; read it with nl.load" : ""));
 }
@@ -208,7 +210,7 @@ Tensor Emitter::cast(Tensor from, DType dtype) {
   else if (type != value.getType())
     value = builder.createOrFold<arith::TruncIOp>(type, value);
   // Unsigned arithmetic wraps by design, so no address is widened past here.
-  if (dtype == DType::Int32 && !inRowFunction && !isFloat(from.dtype) &&
+  if (dtype == DType::Int32 && !takesValues && !isFloat(from.dtype) &&
       !isSigned(from.dtype) && !widens &&
       !value.getDefiningOp<arith::TruncIOp>())
     value = arith::BitcastOp::create(builder, type, value);
@@ -218,7 +220,7 @@ Tensor Emitter::cast(Tensor from, DType dtype) {
 Expected<DType> Emitter::commonDType(const Object &lhs, const Object &rhs) {
   DType left = NORMC_TRY(naturalDType(lhs));
   DType right = NORMC_TRY(naturalDType(rhs));
-  if (!inRowFunction && isFloat8(left) && isFloat8(right) && left != right)
+  if (!takesValues && isFloat8(left) && isFloat8(right) && left != right)
     return DType::Float16;
   return promote({left, lhs.isLiteral() && !lhs.isStrong},
                  {right, rhs.isLiteral() && !rhs.isStrong});
@@ -245,7 +247,7 @@ Emitter::unifyIn(DType dtype, const Object &lhs, const Object &rhs) {
     return tensor && getElementTypeOrSelf(tensor->value) == typeOf(dtype);
   };
   bool staysWide =
-      inRowFunction && isNarrow(dtype) && !(isRounded(lhs) && isRounded(rhs));
+      takesValues && isNarrow(dtype) && !(isRounded(lhs) && isRounded(rhs));
   DType held = staysWide ? DType::Float32 : dtype;
   Value left = NORMC_TRY(convert(lhs, held)).value;
   Value right = NORMC_TRY(convert(rhs, held)).value;
@@ -262,7 +264,7 @@ Tensor Emitter::computeIn(DType dtype, ArrayRef<Tensor> operands,
   Value result = compute(values);
   if (getElementTypeOrSelf(result).isInteger(1))
     return {result, DType::Bool};
-  return inRowFunction ? Tensor{result, dtype} : cast({result, working}, dtype);
+  return takesValues ? Tensor{result, dtype} : cast({result, working}, dtype);
 }
 
 } // namespace normc::frontend

@@ -17,6 +17,7 @@ std::optional<Shape> commonShape(llvm::ArrayRef<int64_t> lhs,
 /// "16 x 128".
 std::string describeShape(llvm::ArrayRef<int64_t> shape);
 
+class Rows;
 class Tensors;
 
 class Emitter {
@@ -34,8 +35,8 @@ public:
   mlir::Type typeOf(DType dtype);
   mlir::Value index(int64_t value);
   mlir::Value filledLike(mlir::Value like, int64_t value);
-  /// A constant, or the width for the extent of a row.
-  Object extent(int64_t length);
+  /// `length`, which is one of the tile's, or the width if that is a row.
+  Object extent(mlir::Value tile, int64_t length);
 
   /// An int64 that fits an int32, as the latter in a pointer-level kernel.
   /// tile-widen-addresses may go back to the former.
@@ -81,10 +82,12 @@ public:
   /// The dtype of float arguments, of float literals that meet no float, and
   /// of the quotient of integers.
   DType defaultFloat = DType::Float32;
-  /// Also in a tensor function, whose elements follow the same rules.
-  bool inRowFunction = false;
+  /// In a row or a tensor function, whose elements follow the same rules.
+  bool takesValues = false;
   /// Null except in a tensor function.
   Tensors *tensors = nullptr;
+  /// Null except in a row function.
+  Rows *rows = nullptr;
   /// See ArgumentType::isTrial. Zero if no argument is one.
   int64_t trialLength = 0;
   /// All that it has been moved to.

@@ -289,8 +289,6 @@ Expected<Expr> ExprParser::parseCall(Expr callee) {
 
 Expected<Expr> ExprParser::parseIndex() {
   SourceLoc loc = peek().loc;
-  if (!isInTensorFunction)
-    return accept(":") ? Expr{Expr::Slice, loc} : parseExpr();
   if (accept("..."))
     return Expr{Expr::Ellipsis, loc};
   std::vector<Expr> bounds;
@@ -302,6 +300,11 @@ Expected<Expr> ExprParser::parseIndex() {
   } while (bounds.size() < 3 && accept(":"));
   if (bounds.size() == 1)
     return std::move(bounds.front());
+  if (llvm::all_of(bounds, [](const Expr &bound) {
+        return bound.kind == Expr::Literal &&
+               std::holds_alternative<None>(bound.literal);
+      }))
+    return Expr{Expr::Slice, loc};
   bounds.resize(3, makeLiteral(loc, None()));
   return makeNode(Expr::Slice, loc, std::move(bounds));
 }
@@ -312,10 +315,6 @@ Expected<Expr> ExprParser::parseSubscript(Expr owner) {
   bool isTuple = false;
   do {
     items.push_back(NORMC_TRY(parseIndex()));
-    if (peek().is(":") || (items.back().kind == Expr::Slice &&
-                           !peek().is(",") && !peek().is("]")))
-      return unsupported(
-          loc, "slices with bounds are not supported: a tile is used whole");
     isTuple |= peek().is(",");
   } while (accept(",") && !peek().is("]"));
   NORMC_CHECK(expect("]"));

@@ -55,7 +55,7 @@ protected:
   std::optional<Stmt> lacking;
   /// Whether strings are only shown here, so that their values do not matter.
   bool isInMessage = false;
-  /// A tensor function may have slices, `...`, `*items` and `with`.
+  /// A tensor function may have `*items` and `with`.
   bool isInTensorFunction = false;
 
 private:

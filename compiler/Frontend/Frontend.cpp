@@ -21,13 +21,39 @@ std::string symbolFor(StringRef name) {
   return symbol;
 }
 
-Object addArgument(Emitter &emitter, Block &body, const ArgumentType &type,
-                   const Parameter &parameter) {
+llvm::Error emitPointerKernel(Emitter &emitter, func::FuncOp function,
+                              const FunctionRef &kernel,
+                              ArrayRef<ArgumentType> types) {
+  ImplicitLocOpBuilder &builder = emitter.builder;
+  Block &body = function.front();
+  std::vector<Object> arguments;
+  for (auto [type, parameter] : llvm::zip(types, kernel.function->parameters)) {
+    if (!type.isTensor()) {
+      arguments.push_back(addNumberArgument(emitter, body, type, parameter));
+      continue;
+    }
+    Value base = body.addArgument(
+        builder.getType<tile::PointerType>(emitter.typeOf(type.dtype)),
+        builder.getLoc());
+    arguments.push_back({Pointer{base, emitter.index(0), type.dtype}});
+  }
+  if (!NORMC_TRY(Interpreter(emitter).run(kernel, std::move(arguments)))
+           .isNone())
+    return emitter.fail("a @normc.jit kernel cannot return a value; write it "
+                        "with nl.store, or use @normc.rowwise");
+  func::ReturnOp::create(builder);
+  function.setType(builder.getFunctionType(body.getArgumentTypes(), {}));
+  return llvm::Error::success();
+}
+
+} // namespace
+
+Object addNumberArgument(Emitter &emitter, Block &body,
+                         const ArgumentType &type, const Parameter &parameter) {
   std::optional<DType> declared = parameter.numberType;
   auto add = [&](Type irType) {
     return body.addArgument(irType, emitter.builder.getLoc());
   };
-  Type element = emitter.typeOf(type.dtype);
   switch (type.kind) {
   case ArgumentType::Known:
     if (type.isTrial)
@@ -43,86 +69,12 @@ Object addArgument(Emitter &emitter, Block &body, const ArgumentType &type,
     return {
         emitter.cast({number, DType::Int64}, declared.value_or(DType::Int64))};
   }
-  case ArgumentType::Real:
+  default:
     return {emitter.cast(
         {add(emitter.typeOf(DType::Float64)), DType::Float64},
         declared && isFloat(*declared) ? *declared : emitter.defaultFloat)};
-  case ArgumentType::Pointer:
-    return {Pointer{add(tile::PointerType::get(element.getContext(), element)),
-                    emitter.index(0), type.dtype}};
-  case ArgumentType::Row:
-    return {Tensor{add(RankedTensorType::get(ShapedType::kDynamic, element)),
-                   type.dtype}};
-  case ArgumentType::PerRow:
-  case ArgumentType::Array:
-    return {Tensor{add(element), type.dtype}};
   }
-  llvm_unreachable("unknown kind of argument");
 }
-
-Expected<SmallVector<Value>>
-collectResults(Emitter &emitter, const Object &returned, Typing &kernel) {
-  SmallVector<Value> values;
-  if (!emitter.inRowFunction) {
-    if (!returned.isNone())
-      return emitter.fail("a @normc.jit kernel cannot return a value; write it "
-                          "with nl.store, or use @normc.rowwise");
-    return values;
-  }
-  const auto *tuple = returned.as<Tuple>();
-  kernel.returnsTuple = tuple != nullptr;
-  for (const Object &item :
-       tuple && !tuple->items.empty() ? ArrayRef(tuple->items) : returned) {
-    if (const auto *groups = item.as<PerGroup>()) {
-      Tensor row = emitter.cast(groups->row, groups->row.dtype);
-      values.push_back(
-          tile::PerGroupOp::create(emitter.builder, row.value, groups->size));
-      kernel.results.push_back({.kind = ArgumentType::Row,
-                                .dtype = groups->row.dtype,
-                                .group = groups->size});
-      continue;
-    }
-    if (!item.as<Tensor>() && !item.isLiteral())
-      return emitter.fail("a row function must return rows or per-row scalars, "
-                          "but this one returns " +
-                          item.describe());
-    Tensor result = NORMC_TRY(emitter.toTensor(item));
-    values.push_back(emitter.cast(result, result.dtype).value);
-    kernel.results.push_back(
-        {tile::isTile(result.value) ? ArgumentType::Row : ArgumentType::PerRow,
-         result.dtype});
-  }
-  return values;
-}
-
-llvm::Error emitTileFunction(Emitter &emitter, func::FuncOp function,
-                             const FunctionRef &kernel,
-                             ArrayRef<ArgumentType> types, Typing &typing) {
-  ImplicitLocOpBuilder &builder = emitter.builder;
-  Block &body = function.front();
-  std::vector<Object> arguments;
-  SmallVector<unsigned> perRow;
-  for (auto [type, parameter] : llvm::zip(types, kernel.function->parameters)) {
-    if (type.kind == ArgumentType::PerRow)
-      perRow.push_back(body.getNumArguments());
-    arguments.push_back(addArgument(emitter, body, type, parameter));
-  }
-
-  Object returned =
-      NORMC_TRY(Interpreter(emitter).run(kernel, std::move(arguments)));
-  SmallVector<Value> results =
-      NORMC_TRY(collectResults(emitter, returned, typing));
-  func::ReturnOp::create(builder, results);
-  function.setType(builder.getFunctionType(body.getArgumentTypes(),
-                                           ValueRange(results).getTypes()));
-  if (emitter.inRowFunction)
-    function->setAttr(tile::rowwiseAttrName, builder.getUnitAttr());
-  for (unsigned index : perRow)
-    function.setArgAttr(index, tile::perRowAttrName, builder.getUnitAttr());
-  return llvm::Error::success();
-}
-
-} // namespace
 
 Expected<EmittedKernel> emitKernel(MLIRContext &context,
                                    const FunctionRef &kernel,
@@ -130,9 +82,8 @@ Expected<EmittedKernel> emitKernel(MLIRContext &context,
                                    const Example &example) {
   Emitter emitter(&context);
   ImplicitLocOpBuilder &builder = emitter.builder;
-  emitter.inRowFunction = kernel.function->form != FunctionForm::Pointers;
-  if (emitter.inRowFunction &&
-      llvm::any_of(types, [](const ArgumentType &type) {
+  emitter.takesValues = kernel.function->form != FunctionForm::Pointers;
+  if (emitter.takesValues && llvm::any_of(types, [](const ArgumentType &type) {
         return type.isTensor() && type.dtype == DType::Float64;
       }))
     emitter.defaultFloat = DType::Float64;
@@ -144,11 +95,12 @@ Expected<EmittedKernel> emitKernel(MLIRContext &context,
       func::FuncOp::create(builder, symbolFor(kernel.function->name),
                            builder.getFunctionType({}, {}));
   builder.setInsertionPointToEnd(function.addEntryBlock());
+  auto emit = kernel.function->form == FunctionForm::Rows ? emitRowFunction
+                                                          : emitTensorFunction;
   NORMC_CHECK(
-      kernel.function->form == FunctionForm::Tensors
-          ? emitTensorFunction(emitter, function, kernel, types, example,
-                               emitted.typing)
-          : emitTileFunction(emitter, function, kernel, types, emitted.typing));
+      emitter.takesValues
+          ? emit(emitter, function, kernel, types, example, emitted.typing)
+          : emitPointerKernel(emitter, function, kernel, types));
   for (const SourceFile *file : emitter.files)
     emitted.files.emplace_back(kernel.module, file);
   return emitted;

@@ -24,18 +24,31 @@ struct EmittedKernel {
 };
 
 /// The context must have the norm, tile, func, math and scf dialects loaded.
-/// Only a tensor function needs an `example`.
+/// Only what is called as a tensor function needs an `example`.
 llvm::Expected<EmittedKernel> emitKernel(mlir::MLIRContext &context,
                                          const FunctionRef &kernel,
                                          llvm::ArrayRef<ArgumentType> types,
                                          const Example &example);
 
 class Emitter;
-/// The part of that which fills in a tensor function's body and signature.
+struct Object;
+/// The parts of that which fill in a function's body and signature.
+llvm::Error emitRowFunction(Emitter &e, mlir::func::FuncOp function,
+                            const FunctionRef &kernel,
+                            llvm::ArrayRef<ArgumentType> types, Example example,
+                            Typing &typing);
 llvm::Error emitTensorFunction(Emitter &e, mlir::func::FuncOp function,
                                const FunctionRef &kernel,
                                llvm::ArrayRef<ArgumentType> types,
                                Example example, Typing &typing);
+
+/// For an argument that is not a tensor, by the rules of `normc.language`.
+Object addNumberArgument(Emitter &emitter, mlir::Block &body,
+                         const ArgumentType &type, const Parameter &parameter);
+
+/// The function's own form. But a row function that has slices is called as a
+/// tensor function is, since its typing depends on the widths.
+FunctionForm findFormOfCalls(const FunctionRef &kernel);
 
 /// The value of a parameter's default expression.
 llvm::Expected<Constant> evaluateDefault(mlir::MLIRContext &context,

@@ -21,7 +21,7 @@ static Error checkTarget(const Expr &target, bool inTensorFunction) {
                    Twine("only names can be assigned to; ") +
                        (inTensorFunction
                             ? "build the tensor with torch.where or torch.cat"
-                            : "to write to memory, use nl.store"));
+                            : "use nl.where, or to write to memory nl.store"));
   for (const Expr &item : target.operands)
     NORMC_CHECK(checkTarget(item, inTensorFunction));
   return Error::success();

@@ -2,6 +2,7 @@
 
 #include "compiler/Frontend/Builtins.h"
 #include "compiler/Frontend/Promotion.h"
+#include "compiler/Frontend/Rows.h"
 
 using namespace mlir;
 using llvm::Expected;
@@ -11,9 +12,13 @@ namespace normc::frontend {
 namespace {
 
 Expected<Tensor> rowArg(Emitter &e, const Object &arg) {
-  if (!e.inRowFunction)
+  if (!e.rows)
     return e.fail(
         "only a @normc.rowwise function can work on the groups of a row");
+  if (e.rows->maySlice)
+    return e.fail(
+        "a row function that has slices cannot work on groups "
+        "or swap; write it with @normc.fuse, which has reshape and cat");
   Tensor row = NORMC_TRY(e.toTensor(arg));
   if (!tile::isTile(row.value))
     return e.fail("expected a row, but this is " + arg.describe());

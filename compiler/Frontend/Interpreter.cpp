@@ -2,7 +2,7 @@
 
 #include "compiler/Frontend/Builtins.h"
 #include "compiler/Frontend/Folding.h"
-#include "compiler/Frontend/Torch/Tensors.h"
+#include "compiler/Frontend/Rows.h"
 
 #include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringExtras.h"
@@ -122,7 +122,7 @@ Error Interpreter::execute(Frame &frame, const Stmt &statement,
     arguments.resize(2);
     arguments[0] = decide(arguments[0]);
     // As in Triton without its debug mode.
-    if (arguments[0].as<Tensor>() && !emitter.inRowFunction)
+    if (arguments[0].as<Tensor>() && !emitter.takesValues)
       break;
     emitter.moveTo(statement.loc);
     return findLanguageBuiltin(emitter, "static_assert")
@@ -180,6 +180,8 @@ Expected<Object> Interpreter::evaluate(Frame &frame, const Expr &expr) {
   NORMC_CHECK(budget.spend(expr.loc, weigh(value)));
   if (emitter.tensors)
     NORMC_CHECK(emitter.tensors->checkLimits());
+  if (emitter.rows)
+    NORMC_CHECK(emitter.rows->check());
   return value;
 }
 
@@ -424,6 +426,11 @@ Expected<Object> Interpreter::subscript(const Object &owner,
   const auto *tuple = owner.as<Tuple>();
   ArrayRef<Object> axes =
       index.as<Tuple>() ? ArrayRef(index.as<Tuple>()->items) : index;
+  if (emitter.rows && axes.size() == 2 && isEllipsis(axes.front()))
+    axes = axes.drop_front();
+  if (const auto *slice = axes.size() == 1 ? axes[0].as<Slice>() : nullptr;
+      emitter.rows && owner.as<Tensor>() && slice && !slice->bounds.empty())
+    return emitter.rows->slice(*owner.as<Tensor>(), *slice);
   if (const auto *tensor = owner.as<Tensor>())
     return Object{
         Tensor{NORMC_TRY(emitter.addAxes(tensor->value, axes)), tensor->dtype}};
@@ -475,7 +482,7 @@ Expected<Object> Interpreter::callBuiltin(const BoundBuiltin &callee,
                                           const Expr &call,
                                           std::vector<Object> given) {
   const Builtin &builtin = *callee.builtin;
-  if (builtin.scope == Builtin::PointerKernels && emitter.inRowFunction)
+  if (builtin.scope == Builtin::PointerKernels && emitter.takesValues)
     return errorAt(call.loc, "a row function takes and returns values, so it "
                              "cannot use nl." +
                                  builtin.name +

@@ -47,10 +47,10 @@ Expected<DType> Emitter::operationDType(Operator op, const Object &lhs,
   if (op == Operator::Divide && !isFloat(dtype))
     return defaultFloat;
   bool divides =
-      op == Operator::Divide || (op == Operator::Remainder && !inRowFunction);
+      op == Operator::Divide || (op == Operator::Remainder && !takesValues);
   if (divides && isNarrow(dtype))
     return DType::Float32;
-  bool counts = inRowFunction && dtype == DType::Bool && op < Operator::BitAnd;
+  bool counts = takesValues && dtype == DType::Bool && op < Operator::BitAnd;
   return counts ? DType::Int32 : dtype;
 }
 
@@ -61,7 +61,7 @@ Expected<Object> Emitter::fold(Operator op, const Object &lhs,
   const Constant &left = *lhs.as<Constant>(), &right = *rhs.as<Constant>();
   for (auto [dtype, other] : {std::pair(&lhs, &rhs), {&rhs, &lhs}})
     if (const auto *text = other->constant<std::string>();
-        text && dtype->constant<DType>() && dtypeNamed(*text) && inRowFunction)
+        text && dtype->constant<DType>() && dtypeNamed(*text) && takesValues)
       return fail("a dtype never equals a string; write nl." + *text);
   if (!(lhs.isStrong || rhs.isStrong) || !lhs.isLiteral() || !rhs.isLiteral())
     return Object{NORMC_TRY(foldBinary(here, op, left, right))};
@@ -120,7 +120,7 @@ Expected<Object> Emitter::arithmetic(Operator op, const Object &lhs,
     return Object{Tensor{integerOp(op, left, right.value),
                          isComparison(op) ? DType::Bool : dtype}};
   if (op > Operator::Divide && !isComparison(op) &&
-      (op != Operator::Remainder || inRowFunction))
+      (op != Operator::Remainder || takesValues))
     return fail("'" + spellingOf(op) + "' needs integers, but has " +
                 lhs.describe() + " and " + rhs.describe());
   return Object{computeIn(dtype, {left, right}, [&](ArrayRef<Value> wide) {
@@ -131,8 +131,8 @@ Expected<Object> Emitter::arithmetic(Operator op, const Object &lhs,
 Value Emitter::floatOp(Operator op, Value lhs, Value rhs) {
   // As in Triton, a pointer-level kernel may leave a product unrounded in a
   // sum.
-  auto flags = inRowFunction ? arith::FastMathFlags::none
-                             : arith::FastMathFlags::contract;
+  auto flags =
+      takesValues ? arith::FastMathFlags::none : arith::FastMathFlags::contract;
   switch (op) {
   case Operator::Add:
     return arith::AddFOp::create(builder, lhs, rhs, flags);

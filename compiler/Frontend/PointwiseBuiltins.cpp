@@ -104,7 +104,7 @@ Expected<Object> power(Emitter &e, Args args) {
 
 Expected<Object> detach(Emitter &e, Args args) {
   Tensor value = NORMC_TRY(e.toTensor(args[0]));
-  if (e.inRowFunction)
+  if (e.takesValues)
     value.value = norm::DetachOp::create(e.builder, value.value);
   return Object{value};
 }
@@ -113,7 +113,7 @@ Expected<Object> divide(Emitter &e, Args args) {
   Object quotient = NORMC_TRY(e.binary(Operator::Divide, args[0], args[1]));
   // Unlike its `/`, Triton's fdiv keeps a 16-bit dtype.
   const auto *x = args[0].as<Tensor>(), *y = args[1].as<Tensor>();
-  if (e.inRowFunction || !x || !y || x->dtype != y->dtype || !isFloat(x->dtype))
+  if (e.takesValues || !x || !y || x->dtype != y->dtype || !isFloat(x->dtype))
     return quotient;
   return Object{NORMC_TRY(e.convert(quotient, x->dtype))};
 }
@@ -166,7 +166,7 @@ Expected<Object> extremum(Emitter &e, Args args) {
 template <ReduceKind Kind>
 Expected<Object> limit(Emitter &e, const Object &value, const Object &bound) {
   Object limited = NORMC_TRY(extremum<Kind>(e, {value, bound}));
-  if (!e.inRowFunction || !value.as<Tensor>())
+  if (!e.takesValues || !value.as<Tensor>())
     return limited;
   Object isKept = NORMC_TRY(e.binary(Operator::Equal, value, limited));
   return where(e, {isKept, value, limited});

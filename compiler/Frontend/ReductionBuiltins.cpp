@@ -2,6 +2,7 @@
 
 #include "compiler/Frontend/Builtins.h"
 #include "compiler/Frontend/Promotion.h"
+#include "compiler/Frontend/Rows.h"
 
 using namespace mlir;
 using llvm::Expected;
@@ -17,7 +18,7 @@ Expected<std::pair<bool, bool>> axesArg(Emitter &e, Value tile,
     return std::pair(tile::hasRows(tile), true);
   int64_t axis = NORMC_TRY(integerArg(e, arg, "the axis"));
   // A scalar may stand for what keep_dims has left of a 2-D tile.
-  if (tile::hasRows(tile) || (!tile::isTile(tile) && !e.inRowFunction)) {
+  if (tile::hasRows(tile) || (!tile::isTile(tile) && !e.takesValues)) {
     if (axis < -2 || axis > 1)
       return e.fail("a 2-D tile has no axis " + Twine(axis));
     return std::pair(axis % 2 == 0, axis % 2 != 0);
@@ -35,7 +36,7 @@ Expected<Object> reduce(Emitter &e, Args args) {
   DType working = accumulatorFor(input.dtype);
   // Triton counts a bool as unsigned, and finds short integers' extremes as
   // int32.
-  if (!e.inRowFunction && !isFloat(working) && working != input.dtype)
+  if (!e.takesValues && !isFloat(working) && working != input.dtype)
     working = Kind == ReduceKind::Sum && !isSigned(input.dtype) ? DType::UInt32
                                                                 : DType::Int32;
   auto [value, dtype] = e.cast(input, working);
@@ -54,7 +55,7 @@ Expected<Object> sum(Emitter &e, Args args) {
   DType dtype = NORMC_TRY(args[3].isNone() ? e.naturalDType(args[0])
                                            : dtypeArg(e, args[3]));
   // Triton's sum of 16-bit floats keeps their dtype.
-  bool isKept = !e.inRowFunction && isNarrow(dtype) && !isFloat8(dtype);
+  bool isKept = !e.takesValues && isNarrow(dtype) && !isFloat8(dtype);
   if (args[3].isNone() && !isKept)
     return reduce<ReduceKind::Sum>(e, args);
   Object total = NORMC_TRY(reduce<ReduceKind::Sum>(
@@ -76,8 +77,8 @@ Expected<Object> mean(Emitter &e, Args args) {
     return e.fail("nl.mean would divide by the block length that the runtime "
                   "picks, masked-off part included; use nl.sum(x) / n");
   return e.binary(Operator::Divide, total,
-                  e.extent((takesRows ? shape.front() : 1) *
-                           (takesColumns ? shape.back() : 1)));
+                  e.extent(value.value, (takesRows ? shape.front() : 1) *
+                                            (takesColumns ? shape.back() : 1)));
 }
 
 /// `args` are the input, the axis, the rule for ties and `keep_dims`. The first
@@ -93,18 +94,21 @@ Expected<Object> findExtreme(Emitter &e, Args args) {
     return e.fail("the index of an extreme in a 2-D tile needs an axis");
   int64_t length =
       takesRows ? tile::lengthOf(values) : tile::shapeOf(values).back();
-  Value places = tile::RangeOp::create(
-      e.builder, RankedTensorType::get(length, e.builder.getI64Type()));
+  Value places =
+      e.rows ? e.rows->number(e.rows->axesOf(values))
+             : tile::RangeOp::create(
+                   e.builder,
+                   RankedTensorType::get(length, e.builder.getI64Type()));
   if (takesRows)
     places = e.reshape(places, {length, 1});
   Object index{e.cast({places, DType::Int64}, DType::Int32)};
-  Object end{NORMC_TRY(e.convert(e.extent(length), DType::Int32))};
+  Object end{NORMC_TRY(e.convert(e.extent(values, length), DType::Int32))};
 
   Object extreme =
       NORMC_TRY(reduce<Kind>(e, {input, axis, constantObject(true)}));
   Object isHit = NORMC_TRY(e.binary(Operator::Equal, input, extreme));
   // A row function's extreme is its first NaN, if it has one.
-  if (e.inRowFunction)
+  if (e.takesValues)
     isHit = NORMC_TRY(
         e.binary(Operator::BitOr, isHit,
                  NORMC_TRY(e.binary(Operator::NotEqual, input, input))));

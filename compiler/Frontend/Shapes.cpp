@@ -68,6 +68,13 @@ Expected<Value> Emitter::addAxes(Value value, ArrayRef<Object> index) {
   ArrayRef<int64_t> rest = tile::shapeOf(value);
   Shape shape;
   for (const Object &item : index) {
+    if (const auto *slice = item.as<Slice>();
+        rows && !item.isNone() && (!slice || !slice->bounds.empty()))
+      return fail(
+          "a row function sees one row, and takes slices of that: write "
+          "x[:n] for x[:, :n], and x[:1] for x[0]");
+    if (const auto *slice = item.as<Slice>(); slice && !slice->bounds.empty())
+      return fail("slices with bounds are not supported: a tile is used whole");
     if (!item.isNone() && !item.as<Slice>())
       return fail(
           "a tile is used whole: its index can hold only `:` and None, not " +
@@ -84,7 +91,7 @@ Expected<Value> Emitter::addAxes(Value value, ArrayRef<Object> index) {
 }
 
 llvm::Error Emitter::checkRank(size_t rank) const {
-  if (inRowFunction && rank > 1)
+  if (takesValues && rank > 1)
     return fail("in a row function a tile has one axis: the row");
   if (rank > 2)
     return fail("tiles of more than two axes are not supported");

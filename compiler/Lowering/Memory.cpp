@@ -88,6 +88,22 @@ static bool canLead(tile::LoadOp load) {
   return !flags || !flags.getPipelined() || canLead(flags);
 }
 
+/// A branch for each lane would take long to compile.
+Value ThreadCode::gather(const Access &access, tile::LoadOp op, int64_t reg) {
+  Shape shape = shapeOf(op.getType());
+  Type element = memoryElement(op.getType());
+  Value base = registers.at(access.base)[0];
+  Value addresses =
+      LLVM::GEPOp::create(b, laneType(base.getType(), shape.lanes), element,
+                          base, ValueRange(registers.at(access.offsets)[reg]));
+  Value mask = both(b, registers.at(access.mask)[reg],
+                    inside(shape, reg, 0, shape.lanes));
+  return LLVM::masked_gather::create(
+      b, laneType(element, shape.lanes), addresses, mask,
+      toMemory(b, registers.at(op.getOther())[reg]),
+      static_cast<uint32_t>(access.elementBytes()));
+}
+
 ThreadCode::Registers ThreadCode::load(const Access &access, tile::LoadOp op) {
   Shape shape = shapeOf(op.getType());
   auto vector = static_cast<int64_t>(op.getVector());
@@ -96,6 +112,11 @@ ThreadCode::Registers ThreadCode::load(const Access &access, tile::LoadOp op) {
   Registers results;
   for (int64_t reg = 0; reg < shape.count; ++reg) {
     order.switchTo(std::max<int64_t>(reg - lead, 0));
+    if (target.masksLanes() && access.mask && vector == 1 && shape.lanes > 1 &&
+        op.getUniform() == 1) {
+      results.push_back(fromMemory(b, gather(access, op, reg), op.getType()));
+      continue;
+    }
     bool isShifted = op.getShifted() && !shape.isEdge(reg);
     int64_t lanes =
         isShifted ? shape.lanes : std::min(vector, shape.lanesOf(reg));
@@ -118,7 +139,8 @@ ThreadCode::Registers ThreadCode::load(const Access &access, tile::LoadOp op) {
         continue;
       }
       auto whole = [&]() -> Value {
-        return LLVM::LoadOp::create(b, type, piece.address, piece.alignment);
+        return LLVM::LoadOp::create(b, type, piece.address, piece.alignment,
+                                    /*isVolatile=*/op.getFresh());
       };
       auto partial = [&]() -> Value {
         if (laneCount(piece.mask) == 1)

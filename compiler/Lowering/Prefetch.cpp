@@ -77,6 +77,21 @@ void ThreadCode::prefetch(tile::PrefetchOp op) {
   });
 }
 
+void ThreadCode::prefetch(tile::PrefetchEachOp op) {
+  if (!target.getInfo().prefetches)
+    return;
+  Shape shape = shapeOf(op.getOffsets().getType());
+  Type element = memoryElement(op.getBase().getType().getElementType());
+  for (int64_t reg = 0; reg < shape.count; ++reg)
+    for (int64_t lane = 0; lane < shape.lanesOf(reg); ++lane)
+      emitIf(b, inside(shape, reg, lane, 1), [&] {
+        LaneCache cache;
+        target.emitPrefetch(b,
+                            advance(b, registers.at(op.getBase())[0], element,
+                                    laneOf(op.getOffsets(), reg, lane, cache)));
+      });
+}
+
 /// For programmatic dependent launch. The kernel ahead may yet write what it
 /// loads, but cannot leave a stale copy in the cache.
 void ThreadCode::prefetchFirstLoads(Block &kernel) {

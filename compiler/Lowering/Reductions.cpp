@@ -30,7 +30,13 @@ Value ThreadCode::addRegister(tile::ReduceOp op, Value total, int64_t reg) {
   order.switchTo(reg);
   Value part = registers.at(op.getTile())[reg];
   int64_t tested = shape.length % shape.lanes ? shape.lanes : 1;
-  if (Value keep = inside(shape, reg, 0, tested)) {
+  Value keep = inside(shape, reg, 0, tested);
+  if (auto product = op.getTile().getDefiningOp<arith::MulFOp>();
+      product && total && !keep && op.getKind() == tile::ReduceKind::Sum &&
+      bitEnumContainsAny(product.getFastmath(), arith::FastMathFlags::contract))
+    return LLVM::FMulAddOp::create(b, registers.at(product.getLhs())[reg],
+                                   registers.at(product.getRhs())[reg], total);
+  if (keep) {
     Value identity =
         tile::createIdentity(b, b.getLoc(), op.getKind(), op.getType());
     part = arith::SelectOp::create(b, keep, part,

@@ -90,7 +90,9 @@ FailureOr<ThreadCode::Registers> ThreadCode::lowerBlock(Block &block,
   Operation *lastEarlyLoad =
       isStep && position.entry->isSplit
           ? findLastOfFirstLoads(block)
-          : findLastEarlyLoad(block, position.entry->prefetchRounds > 0);
+          : findLastEarlyLoad(
+                block, position.entry->prefetchRounds > 0 ||
+                           (isStep && isa<scf::WhileOp>(block.getParentOp())));
   for (Operation &op : block.without_terminator()) {
     auto read = dyn_cast<tile::LoadOp>(op);
     if ((read && read.getPipelined()) ||
@@ -129,6 +131,8 @@ LogicalResult ThreadCode::lower(Operation &op) {
       reduce(reduction);
   } else if (auto hint = dyn_cast<tile::PrefetchOp>(op)) {
     prefetch(hint);
+  } else if (auto hints = dyn_cast<tile::PrefetchEachOp>(op)) {
+    prefetch(hints);
   } else if (auto cut = dyn_cast<tile::PeelOp>(op)) {
     peel(cut);
   } else if (isa<tile::BarrierOp>(op)) {

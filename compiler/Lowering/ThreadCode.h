@@ -116,6 +116,7 @@ private:
   mlir::Value laneOf(mlir::Value value, int64_t reg, int64_t lane,
                      LaneCache &cache);
   Piece locate(const Access &access, int64_t reg, int64_t first, int64_t lanes);
+  mlir::Value gather(const Access &access, tile::LoadOp op, int64_t reg);
   Registers load(const Access &access, tile::LoadOp op);
   /// Null if stores to this operand never do.
   mlir::Value bypassesCache(mlir::Value base);
@@ -150,6 +151,7 @@ private:
   // Prefetch.cpp
   void prefetch(const Access &access, int64_t lanes);
   void prefetch(tile::PrefetchOp op);
+  void prefetch(tile::PrefetchEachOp op);
   void prefetchFirstLoads(mlir::Block &kernel);
 
   /// What tile.peel has said. The body and the edge count elements.

@@ -1,11 +1,8 @@
 #include "compiler/Norm/Adjoints.h"
 
-#include "compiler/Tile/Transforms/Rewriting.h"
-#include "dialects/Norm/Norm.h"
-#include "dialects/Tile/Tile.h"
+#include "compiler/Norm/Arithmetic.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -17,9 +14,7 @@ using arith::CmpFPredicate;
 namespace normc {
 namespace {
 
-bool isFloat(Value value) {
-  return isa<FloatType>(getElementTypeOrSelf(value));
-}
+bool isFloat(Value value) { return isa<FloatType>(value.getType()); }
 
 class Adjoints {
 public:
@@ -29,8 +24,7 @@ public:
                                     ArrayRef<Value> incoming) {
     for (unsigned index : wanted)
       varies.insert(forward.getArgument(index));
-    auto function = cast<func::FuncOp>(forward.getParentOp());
-    hasAxes = function->hasAttr(norm::extentsAttrName);
+    isRowwise = norm::isRowwise(forward.getParentOp());
     SmallVector<Operation *> ops(
         llvm::make_pointer_range(forward.without_terminator()));
     for (Operation &op : forward.without_terminator())
@@ -39,7 +33,7 @@ public:
                        [&](Value v) { return varies.contains(v); }))
         varies.insert(op.getResult(0));
 
-    for (tile::PerGroupOp groups : forward.getOps<tile::PerGroupOp>())
+    for (norm::PerGroupOp groups : forward.getOps<norm::PerGroupOp>())
       return refuse(groups, "a function that returns nl.per_group has no "
                             "derivative; call it with no gradient required");
 
@@ -47,7 +41,7 @@ public:
     for (auto [result, gradient] :
          llvm::zip(forward.getTerminator()->getOperands(), incoming))
       if (gradient) {
-        domain = axesOf(gradient);
+        domain = axes.of(gradient);
         pass(result, gradient);
       }
     for (Operation *op : llvm::reverse(ops)) {
@@ -55,9 +49,9 @@ public:
       if (!gradient)
         continue;
       b.setLoc(op->getLoc());
-      domain = axesOf(op->getResult(0));
+      domain = axes.of(op->getResult(0));
       auto own = dyn_cast<arith::ArithFastMathInterface>(op);
-      flags = hasAxes && own && own.getFastMathFlagsAttr()
+      flags = own && own.getFastMathFlagsAttr()
                   ? own.getFastMathFlagsAttr().getValue() &
                         arith::FastMathFlags::reassoc
                   : arith::FastMathFlags::none;
@@ -71,27 +65,23 @@ public:
 
     SmallVector<Value> results;
     for (unsigned index : wanted) {
-      Value argument = forward.getArgument(index);
-      Value gradient = gradients.lookup(argument);
-      Type wide = tile::withElementType(argument.getType(), b.getF32Type());
-      results.push_back(gradient ? gradient : filled(b, wide, 0));
+      Value gradient = gradients.lookup(forward.getArgument(index));
+      results.push_back(gradient ? gradient : filled(b, b.getF32Type(), 0));
     }
     return results;
   }
 
 private:
-  AxisSet axesOf(Value value) { return hasAxes ? axes.of(value) : AxisSet(); }
-
   /// What is computed for a value that does not vary is dead, and never copied.
   /// A gradient is summed over the axes that its value was broadcast along.
   void pass(Value value, Value gradient) {
     if (!varies.contains(value))
       return;
-    bool isDouble = getElementTypeOrSelf(value).isF64();
+    bool isDouble = value.getType().isF64();
     gradient =
         convertFloat(b, gradient, isDouble ? b.getF64Type() : b.getF32Type());
-    if (AxisSet lacking = domain & ~axesOf(value); lacking.any())
-      gradient = sumOver(listOf(lacking), gradient);
+    if (AxisSet lacking = domain & ~axes.of(value); lacking.any())
+      gradient = sumOver(b, listOf(lacking), gradient);
     Value earlier = gradients.lookup(value);
     gradients[value] = earlier ? add(earlier, gradient) : gradient;
   }
@@ -190,26 +180,12 @@ private:
         .Case([&](tile::SigmoidOp) {
           pass(x, mul(mul(g, y), sub(number(1), y)));
         })
-        .Case([&](tile::SplatOp) { pass(x, reduce(tile::ReduceKind::Sum, g)); })
-        .Case([&](tile::ReduceOp reduction) { pass(x, spread(reduction, g)); })
-        .Case([&](tile::GroupReduceOp group) { pass(x, spread(group, g)); })
-        .Case([&](tile::SwapOp swap) {
-          pass(x, tile::SwapOp::create(b, g, swap.getDistance()));
+        .Case([&](norm::GroupReduceOp group) { pass(x, spread(group, g)); })
+        .Case([&](norm::SwapOp swap) {
+          pass(x, norm::SwapOp::create(b, g, swap.getDistance()));
         })
         .Default([&](Operation *) { known = false; });
     return success(known);
-  }
-
-  Value spread(tile::ReduceOp reduction, Value g) {
-    Value x = reduction.getTile();
-    auto splat = [&](Value scalar) {
-      return tile::splatLike(b, b.getLoc(), scalar, x.getType());
-    };
-    if (reduction.getKind() == tile::ReduceKind::Sum)
-      return splat(g);
-    // Found again, because x may come back from a rounded copy.
-    Value hits = markEqual(x, splat(reduce(reduction.getKind(), x)));
-    return mul(hits, splat(div(g, reduce(tile::ReduceKind::Sum, hits))));
   }
 
   Value spread(norm::ReduceOp reduction, Value g) {
@@ -219,14 +195,15 @@ private:
     case norm::Reduction::Sum:
       return g;
     case norm::Reduction::Mean:
-      return div(g, arith::SIToFPOp::create(
-                        b, g.getType(),
-                        norm::ExtentOp::create(b, reduction.getAxes())));
+      return div(g, countPoints(b, g.getType(), reduction.getAxes()));
     case norm::Reduction::Squares:
       return mul(add(g, g), sub(x, reduction.getMean()));
     default:
-      Value hits = markEqual(x, reduction);
-      return mul(hits, div(g, sumOver(reduction.getAxes(), hits)));
+      // A row's is found again, as its forward may have had another schedule,
+      // and with it other roundings.
+      Value hits = markEqual(x, isRowwise ? b.clone(*reduction)->getResult(0)
+                                          : reduction.getResult());
+      return mul(hits, div(g, sumOver(b, reduction.getAxes(), hits)));
     }
   }
 
@@ -237,19 +214,14 @@ private:
                               op.getFrom());
   }
 
-  Value sumOver(ArrayRef<Axis> list, Value x) {
-    return norm::ReduceOp::create(b, norm::Reduction::Sum, x, Value(), list,
-                                  IntegerAttr());
-  }
-
-  Value spread(tile::GroupReduceOp group, Value g) {
+  Value spread(norm::GroupReduceOp group, Value g) {
     auto sum = [&](Value row) -> Value {
-      return tile::GroupReduceOp::create(b, tile::ReduceKind::Sum, row,
+      return norm::GroupReduceOp::create(b, norm::Reduction::Sum, row,
                                          group.getSize());
     };
-    if (group.getKind() == tile::ReduceKind::Sum)
+    if (group.getKind() == norm::Reduction::Sum)
       return sum(g);
-    Value hits = markEqual(group.getTile(), group);
+    Value hits = markEqual(group.getValue(), group);
     Value ties = sum(hits);
     return mul(hits, div(sum(g), ties));
   }
@@ -259,9 +231,6 @@ private:
     return arith::UIToFPOp::create(b, x.getType(), equal(x, extreme));
   }
 
-  Value reduce(tile::ReduceKind kind, Value x) {
-    return tile::ReduceOp::create(b, getElementTypeOrSelf(x), kind, x);
-  }
   Value compare(CmpFPredicate predicate, Value x, Value y) {
     return arith::CmpFOp::create(b, predicate, x, y);
   }
@@ -281,8 +250,7 @@ private:
   /// The values that depend on a wanted argument.
   DenseSet<Value> varies;
   DenseMap<Value, Value> gradients;
-  /// Whether it is a tensor function.
-  bool hasAxes = false;
+  bool isRowwise = false;
   norm::AxisAnalysis axes;
   /// The axes that the gradients being passed are for.
   AxisSet domain;
@@ -300,19 +268,6 @@ FailureOr<SmallVector<Value>> emitAdjoints(OpBuilder &builder, Block &forward,
 
 void removeDetaches(Operation *function) {
   function->walk([](norm::DetachOp op) { replace(op, op.getValue()); });
-}
-
-Value convertFloat(OpBuilder &builder, Value value, Type element) {
-  Type from = getElementTypeOrSelf(value);
-  if (from == element)
-    return value;
-  Type type = tile::withElementType(value.getType(), element);
-  if (tile::elementBytes(from) == tile::elementBytes(element))
-    return convertFloat(
-        builder, convertFloat(builder, value, builder.getF32Type()), element);
-  if (tile::elementBytes(from) < tile::elementBytes(element))
-    return arith::ExtFOp::create(builder, value.getLoc(), type, value);
-  return arith::TruncFOp::create(builder, value.getLoc(), type, value);
 }
 
 } // namespace normc

@@ -19,10 +19,6 @@ emitAdjoints(mlir::OpBuilder &builder, mlir::Block &forward,
 /// For a function that will be differentiated no more.
 void removeDetaches(mlir::Operation *function);
 
-/// Widens or rounds a float scalar or tile.
-mlir::Value convertFloat(mlir::OpBuilder &builder, mlir::Value value,
-                         mlir::Type element);
-
 /// Of a row function. It also turns divisions by the width into products. Both
 /// change the roundings.
 void splitSums(mlir::Block &body);

@@ -3,6 +3,7 @@
 #include "compiler/Tile/Transforms/Rewriting.h"
 #include "dialects/Tile/Tile.h"
 #include "support/Error.h"
+#include "support/Schedule.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
@@ -174,6 +175,23 @@ int64_t Binding::findElementBytes(const AxisSet &domain) const {
     if (memories[i].element && isSubset(domain, memories[i].getAxes()))
       bytes = std::max(bytes, tile::elementBytes(memories[i].element));
   return bytes ? bytes : 4;
+}
+
+int64_t Binding::findRun(int32_t operand, ArrayRef<Axis> rows,
+                         ArrayRef<Axis> lanes) const {
+  const Memory &memory = memories[operand];
+  if (operand >= firstBuffer || memory.order.empty() ||
+      memory.order.back() != rows.back() ||
+      (memory.getAxes() & setOf(lanes)).none() || memory.element.isInteger(1) ||
+      !memory.strides.at(rows.back()).isSurely(1))
+    return 1;
+  int64_t bytes = tile::elementBytes(memory.element);
+  int64_t run = extents[rows.back()].findAlignment(
+      sizes.leaf(Formula::Address, operand).findAlignment(maxAccessBytes) /
+      bytes);
+  for (Axis axis : ArrayRef(memory.order).drop_back())
+    run = memory.strides.at(axis).findAlignment(run);
+  return run;
 }
 
 Axis Binding::addAxis(Size extent, Axis inner) {

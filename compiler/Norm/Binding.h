@@ -44,6 +44,11 @@ public:
   /// Of the widest tensor that varies along all of `domain`.
   int64_t findElementBytes(const AxisSet &domain) const;
 
+  /// How many neighbours along `rows` one aligned access can take, if the
+  /// operand varies along `lanes` too but has the rows innermost. Else 1.
+  int64_t findRun(int32_t operand, llvm::ArrayRef<Axis> rows,
+                  llvm::ArrayRef<Axis> lanes) const;
+
   /// It lies just outside `inner`, or with a negative one inside all others.
   Axis addAxis(Size extent, Axis inner);
   /// A dense one. Returns its operand.

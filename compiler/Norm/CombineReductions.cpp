@@ -1,10 +1,7 @@
 // Finds the means and variances that one pass can take together.
 
-#include "compiler/Norm/Differentiate.h"
-#include "compiler/Tile/Transforms/Rewriting.h"
-#include "dialects/Norm/Norm.h"
-
-#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "compiler/Norm/Arithmetic.h"
+#include "compiler/Norm/Passes.h"
 
 using namespace mlir;
 using normc::norm::ReduceOp;
@@ -27,15 +24,26 @@ bool isSubtractedFrom(Value mean, Value x) {
   });
 }
 
+LogicalResult findMean(arith::DivFOp quotient, PatternRewriter &rewriter) {
+  auto sum = quotient.getLhs().getDefiningOp<ReduceOp>();
+  norm::ExtentOp count = findCounted(quotient.getRhs());
+  if (!sum || !count || sum.getKind() != Reduction::Sum ||
+      setOf(sum.getAxes()) != setOf(count.getAxes()) ||
+      !isSubtractedFrom(quotient, sum.getValue()))
+    return failure();
+  rewriter.replaceOpWithNewOp<ReduceOp>(quotient, Reduction::Mean,
+                                        sum.getValue(), Value(), sum.getAxes(),
+                                        IntegerAttr());
+  return success();
+}
+
 LogicalResult simplifyMean(ReduceOp mean, PatternRewriter &rewriter) {
   if (mean.getKind() != Reduction::Mean ||
       isSubtractedFrom(mean, mean.getValue()))
     return failure();
   Builder b(mean.getLoc(), rewriter);
-  Value sum = ReduceOp::create(b, Reduction::Sum, mean.getValue(), Value(),
-                               mean.getAxes(), IntegerAttr());
-  Value count = arith::SIToFPOp::create(
-      b, mean.getType(), norm::ExtentOp::create(b, mean.getAxes()));
+  Value sum = sumOver(b, mean.getAxes(), mean.getValue());
+  Value count = countPoints(b, mean.getType(), mean.getAxes());
   rewriter.replaceOpWithNewOp<arith::DivFOp>(mean, sum, count);
   return success();
 }
@@ -59,7 +67,7 @@ LogicalResult joinSquares(ReduceOp sum, PatternRewriter &rewriter) {
 
 struct CombineReductions : impl::CombineReductionsBase<CombineReductions> {
   void runOnOperation() override {
-    applyOnce(getOperation(), simplifyMean);
+    applyOnce(getOperation(), findMean, simplifyMean);
     applyOnce(getOperation(), joinSquares);
   }
 };

@@ -22,6 +22,13 @@ struct FrameProfile {
   int64_t blockBytes = 128 << 10;
   /// What it takes of one that is split, or of pointwise work, and its threads.
   int64_t chunkBytes = 16 << 10, chunkThreads = 256;
+  /// Programs that hold their chunks and wait for each other: what each holds,
+  /// its threads, and how many of them an SM should have.
+  int64_t heldBytes = 32 << 10, holdingThreads = 256, holdingBlocks = 4;
+  /// The most that wait for each other, which is half of those that fit the
+  /// GPU, or zero for none. They prefetch further ahead than a row
+  /// does, as they start in bursts.
+  int64_t mostSharers = 256, leadBytes = 6 << 20;
   /// The fewest neighbouring elements that are worth programs of their own.
   int64_t longRun = 1024;
   /// Threads lie along a reduced run of this length, and across shorter ones.
@@ -36,9 +43,10 @@ struct FrameProfile {
     int64_t threads, fewestRowThreads, mostRowThreads;
   };
   /// For reductions that are not split: of one tensor, with a mean, whose
-  /// exchanges cost more, and of several tensors, as in a backward.
+  /// exchanges cost more, and of several tensors, as in a backward, with one
+  /// sum or more.
   Block whole{8, 8, 256, 8, 128}, wholeMean{4, 32, 128, 8, 64},
-      wholeHeavy{8, 12, 128, 4, 64};
+      wholeHeavy{8, 8, 256, 4, 64}, wholeHeavySums{8, 12, 128, 4, 64};
   /// For the others, and for pointwise work. Each column's statistics take
   /// registers.
   Block split{4, 8, 256, 8, 16}, splitHeavy{4, 4, 256, 8, 16};
@@ -57,6 +65,7 @@ constexpr FrameProfile makeHostFrameProfile(int64_t lanes) {
           .wholeBytes = 1 << 20,
           .runBytes = 1 << 20,
           .chunkBytes = 64 << 10,
+          .mostSharers = 0,
           .longRun = 32,
           .shortRun = 16,
           .programs = 64,

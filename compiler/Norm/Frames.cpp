@@ -59,6 +59,50 @@ Frame &Frames::byRows(Frame::Role role, const Axes &grid, const Axes &lanes) {
   return frame;
 }
 
+Frame *Frames::acrossGrid(const Axes &kept, const Axes &outer,
+                          const Axes &lanes) {
+  Axes grid = kept;
+  grid.append(outer);
+  for (Frame &known : all)
+    if (known.role == Frame::Grid && known.grid == grid &&
+        known.lanes == lanes && known.sharers.size() == outer.size() + 1)
+      return &known;
+  AxisSet domain = setOf(grid) | setOf(lanes);
+  int64_t vector = maxAccessBytes / binding.findElementBytes(domain);
+  int64_t span = profile.holdingThreads * vector;
+  int64_t length = std::max(
+      floorPowerOfTwo(profile.heldBytes / binding.countBytesRead(domain)),
+      span);
+  Size extent = binding.extentOf(lanes),
+       run = binding.extentOf(binding.takeInnerGroup(lanes));
+  if (!profile.mostSharers || pinned != Schedule() || extent.isOpen() ||
+      !(run % vector).equals(0) ||
+      !(binding.extentOf(outer) * extent.ceilDiv(length))
+           .isAtMost(profile.mostSharers))
+    return nullptr;
+  // Few chunks are made alike, or the last would leave many registers idle.
+  if (extent.isAtMost(2 * length))
+    length = extent.ceilDiv(extent.ceilDiv(length) * span).pin() * span;
+
+  Frame &frame = all.emplace_back(
+      Frame{.role = Frame::Grid, .grid = grid, .lanes = lanes});
+  frame.length = length;
+  frame.laneChunks = binding.addAxis(extent.ceilDiv(length), lanes.front());
+  frame.sharers = outer;
+  frame.sharers.push_back(frame.laneChunks);
+  // Each vector of several tensors with gaps takes registers for its address.
+  bool isCrowded =
+      run.getId() != extent.getId() &&
+      binding.countBytesRead(domain) > binding.findElementBytes(domain);
+  frame.schedule = {.blockSize = length,
+                    .threadsPerRow = profile.holdingThreads,
+                    .rowsPerBlock = 1,
+                    .vectorWidth = vector,
+                    .stages = 1,
+                    .blocksPerSm = profile.holdingBlocks - isCrowded};
+  return &frame;
+}
+
 bool Frames::segment(Frame &frame, const Axes &inner) {
   if (frame.segments != noAxis || profile.hostLanes || frame.isPersistent())
     return frame.segmented == inner;
@@ -91,8 +135,8 @@ void Frames::persist(Frame &frame, const AxisSet &rows) {
   Size useful = profile.hostLanes ? needed / 4 : needed;
   Size resident = sizes.leaf(Formula::ResidentBlocks, -1 - place) /
                   binding.extentOf(frame.grid).max(1);
-  frame.rowChunks =
-      binding.addAxis(useful.min(resident).max(1), frame.rows.front());
+  frame.rowChunks = binding.addAxis(useful.min(resident).max(needed.min(1)),
+                                    frame.rows.front());
 }
 
 FrameProfile::Block Frames::pickBlock(const Frame &frame, bool isWhole) const {
@@ -103,9 +147,15 @@ FrameProfile::Block Frames::pickBlock(const Frame &frame, bool isWhole) const {
   bool hasMean = llvm::any_of(
       binding.function.getOps<norm::ReduceOp>(),
       [](norm::ReduceOp op) { return op.getKind() == norm::Reduction::Mean; });
-  FrameProfile::Block block = isHeavy   ? profile.wholeHeavy
-                              : hasMean ? profile.wholeMean
-                                        : profile.whole;
+  bool hasSums =
+      llvm::count_if(binding.function.getOps<norm::ReduceOp>(),
+                     [&](norm::ReduceOp op) {
+                       return setOf(op.getAxes()) == setOf(frame.rows);
+                     }) > 1;
+  FrameProfile::Block block =
+      isHeavy   ? hasSums ? profile.wholeHeavySums : profile.wholeHeavy
+      : hasMean ? profile.wholeMean
+                : profile.whole;
   // Each element of a misaligned column takes an access and a register.
   if (Size width = binding.extentOf(frame.lanes);
       !width.isOpen() && !(width % 4).equals(0)) {
@@ -120,15 +170,16 @@ FrameProfile::Block Frames::pickBlock(const Frame &frame, bool isWhole) const {
 static void shapeWholeColumns(Frame &frame, const FrameProfile::Block &block) {
   constexpr int64_t mostThreads = 512, loopRows = 4;
   Schedule &s = frame.schedule;
+  int64_t run = frame.rowRun, rows = std::max(block.rows / run * run, run);
   if (!s.rowsPerBlock)
-    s.rowsPerBlock = roundUpWithin(frame.chunkRows.ceilDiv(block.rows), 1,
+    s.rowsPerBlock = roundUpWithin(frame.chunkRows.ceilDiv(rows), 1,
                                    mostThreads / block.fewestRowThreads);
   if (!s.threadsPerRow)
     s.threadsPerRow = std::clamp(block.threads / s.rowsPerBlock,
                                  block.fewestRowThreads, block.mostRowThreads);
-  Size own = frame.chunkRows.ceilDiv(s.rowsPerBlock);
-  frame.loops = !own.isAtMost(block.rows * 3 / 2);
-  frame.threadRows = frame.loops ? loopRows : own.pin();
+  Size own = frame.chunkRows.ceilDiv(s.rowsPerBlock * run) * run;
+  frame.loops = !own.isAtMost(roundUp(rows * 3 / 2, run));
+  frame.threadRows = frame.loops ? roundUp(loopRows, run) : own.pin();
 }
 
 static void shapeColumns(Frame &frame, const FrameProfile::Block &block,
@@ -146,7 +197,17 @@ static void shapeColumns(Frame &frame, const FrameProfile::Block &block,
   if (!s.rowsPerBlock)
     s.rowsPerBlock = std::max<int64_t>(block.threads / s.threadsPerRow, 1);
   frame.loops = frame.role == Frame::Partial;
-  frame.threadRows = block.rows;
+  frame.threadRows = roundUp(block.rows, frame.rowRun);
+}
+
+/// A model has few channel counts. As constants, they save the registers of
+/// many addresses.
+void Frames::fixChannels(const Axes &axes) {
+  Size count = binding.extentOf(axes);
+  if (count.isAtMost(profile.mostChannels) &&
+      (count % (count.isAtMost(profile.mostChannels / 8) ? 8 : 32)).equals(0))
+    for (Axis axis : axes)
+      binding.extentOf(axis).fix();
 }
 
 Frame &Frames::byColumns(Frame::Role role, const Axes &grid, const Axes &rows,
@@ -176,12 +237,13 @@ Frame &Frames::byColumns(Frame::Role role, const Axes &grid, const Axes &rows,
       s.vectorWidth = std::min(block.columns,
                                maxAccessBytes /
                                    binding.findElementBytes(frame.getDomain()));
-    // A model has few channel counts. As constants, they save the registers of
-    // each row's address.
-    if (!isWhole && width.isAtMost(profile.mostChannels) &&
-        (width % (width.isAtMost(profile.mostChannels / 8) ? 8 : 32)).equals(0))
-      for (Axis axis : lanes)
-        binding.extentOf(axis).fix();
+    for (int32_t operand = 0; operand < binding.firstBuffer; ++operand)
+      frame.rowRun =
+          std::max(frame.rowRun, binding.findRun(operand, rows, lanes));
+    if (!isWhole)
+      fixChannels(lanes);
+    if (frame.rowRun > 1)
+      fixChannels(rows);
     if (isWhole)
       shapeWholeColumns(frame, block);
     else
@@ -205,6 +267,10 @@ Frame &Frames::byColumns(Frame::Role role, const Axes &grid, const Axes &rows,
                       round;
   frame.rowChunks = binding.addAxis(height.ceilDiv(frame.chunkRows),
                                     profile.hostLanes ? rows.back() : noAxis);
+  // The programs then sweep the tensor together, and leave its end in the
+  // cache.
+  if (!profile.hostLanes)
+    frame.chunkRows = binding.sizes.constant(round);
   return frame;
 }
 

@@ -13,6 +13,8 @@
 #include "compiler/Norm/FrameProfile.h"
 #include "support/Schedule.h"
 
+#include "llvm/ADT/DenseSet.h"
+
 namespace normc {
 
 inline constexpr Axis noAxis = -1;
@@ -21,6 +23,9 @@ struct Frame {
   enum Role : uint8_t {
     /// Each program has all that its reductions take.
     Whole,
+    /// Programs hold their chunks, exchange partial results, and each combines
+    /// them.
+    Grid,
     /// Its reductions leave partial results.
     Partial,
     /// As Whole, for those results.
@@ -54,13 +59,24 @@ struct Frame {
   Axes segmented;
   int64_t segmentLength = 0;
 
+  // Across the grid.
+
+  /// They number the programs that wait for each other: the last axes of the
+  /// grid, and the chunks.
+  Axes sharers;
+  /// The partial reductions that those exchange.
+  llvm::DenseSet<mlir::Operation *> exchanged;
+
   // By columns.
 
-  /// The rows of one program.
+  /// The rows are dealt out to the programs so many at a time.
   Size chunkRows;
   /// Those that a thread takes at once. Without a loop, that is all of its own.
   int64_t threadRows = 1;
   bool loops = false;
+  /// A thread takes runs of so many neighbouring rows. A tensor in which the
+  /// rows are the innermost axis then has one access for each run of a column.
+  int64_t rowRun = 1;
 
   Schedule schedule;
 };
@@ -74,6 +90,8 @@ public:
   Frame &byRows(Frame::Role role, const Axes &grid, const Axes &lanes);
   Frame &byColumns(Frame::Role role, const Axes &grid, const Axes &rows,
                    const Axes &lanes);
+  /// For a reduction over `outer` and `lanes`. Null if it is too large.
+  Frame *acrossGrid(const Axes &kept, const Axes &outer, const Axes &lanes);
   /// Lets each program of a whole frame take many points of `rows`.
   void persist(Frame &frame, const AxisSet &rows);
   /// Lets a frame by rows take sums over `inner`, the last of its lanes. False
@@ -91,6 +109,7 @@ public:
 
 private:
   FrameProfile::Block pickBlock(const Frame &frame, bool isWhole) const;
+  void fixChannels(const Axes &axes);
 
   Schedule pinned;
 };
@@ -101,6 +120,13 @@ using Homes = llvm::DenseMap<mlir::Operation *, Frame *>;
 /// Gives each reduction a frame. One that no program can hold becomes a partial
 /// reduction and a combine.
 Homes splitReductions(Frames &frames);
+
+/// Where runs of points are dealt out in turn: the points that each chunk gets
+/// in whole turns, and those left for the last turn.
+std::pair<Size, Size> dealOut(Size points, Size run, Size chunks);
+/// From those two, the points of one chunk.
+mlir::Value countDealt(mlir::ImplicitLocOpBuilder &b, mlir::Value chunk,
+                       mlir::Value run, mlir::Value least, mlir::Value rest);
 
 /// Rewrites `op` as a partial reduction over `inner`, and what combines that.
 /// Those that one pass takes with it are rewritten too.

@@ -1,8 +1,7 @@
 // Turns a tensor function's products and sums into fused multiply-adds.
 
-#include "compiler/Norm/Differentiate.h"
-#include "compiler/Tile/Transforms/Rewriting.h"
-#include "dialects/Norm/Norm.h"
+#include "compiler/Norm/Arithmetic.h"
+#include "compiler/Norm/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -15,8 +14,6 @@ namespace normc {
 #include "compiler/Norm/Passes.h.inc"
 
 namespace {
-
-constexpr auto regroups = arith::FastMathFlags::reassoc;
 
 /// Where `op` is `(x * first) * second`, or adds to that, and the two factors
 /// together vary along fewer axes than x.
@@ -39,14 +36,6 @@ struct Scaling {
   Value x, first, second;
 };
 
-bool mayRegroup(Operation *op) {
-  return isa<arith::MulFOp, math::FmaOp>(op) &&
-         bitEnumContainsAny(cast<arith::ArithFastMathInterface>(op)
-                                .getFastMathFlagsAttr()
-                                .getValue(),
-                            regroups);
-}
-
 struct FuseProducts : impl::FuseProductsBase<FuseProducts> {
   void runOnOperation() override {
     norm::AxisAnalysis axes;
@@ -56,7 +45,12 @@ struct FuseProducts : impl::FuseProductsBase<FuseProducts> {
       if (std::optional<Scaling> found = Scaling::of(product, axes);
           found && found->first.getDefiningOp<math::RsqrtOp>())
         for (arith::MulFOp each : {product, found->inner})
-          each.setFastmath(regroups);
+          each.setFastmath(arith::FastMathFlags::reassoc);
+    for (auto sum : getOperation().getOps<norm::ReduceOp>())
+      if (auto product = sum.getValue().getDefiningOp<arith::MulFOp>();
+          product && sum.getKind() == norm::Reduction::Sum)
+        product.setFastmath(product.getFastmath() |
+                            arith::FastMathFlags::contract);
     for (auto sum : llvm::to_vector(getOperation().getOps<arith::AddFOp>()))
       for (unsigned side : {0, 1}) {
         auto product = sum->getOperand(side).getDefiningOp<arith::MulFOp>();

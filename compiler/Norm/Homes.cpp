@@ -1,6 +1,7 @@
 // Picks each reduction's schedule by where its axes lie in memory.
 
 #include "compiler/Norm/Frames.h"
+#include "compiler/Norm/SavePlanner.h"
 
 using namespace mlir;
 using normc::norm::ReduceOp;
@@ -23,6 +24,7 @@ public:
         place(op);
       else
         others.push_back(op);
+    mayWait = false;
     for (Frame &frame : frames.all)
       persistFor(frame, others);
     for (ReduceOp op : others)
@@ -112,9 +114,41 @@ private:
       homes[op] = &frames.byRows(Frame::Whole, grid, lanes);
       return;
     }
+    if (placeAcrossGrid(op, lanes))
+      return;
     Frame &frame = frames.byRows(Frame::Partial, grid, lanes);
     split(op, frame, lanes, frame.laneChunks,
           binding.sizes.constant(frame.length));
+  }
+
+  /// It pays if a result can be stored from the chunks that are held. Programs
+  /// exchange only once, so `op` must not follow from what they exchange.
+  bool placeAcrossGrid(ReduceOp op, const Axes &lanes) {
+    bool hasResult = llvm::any_of(
+        llvm::seq(binding.firstResult, binding.firstBuffer), [&](int32_t i) {
+          const Memory &result = binding.memories[i];
+          return result.getAxes() == domainOf(op) &&
+                 result.order.back() == lanes.back();
+        });
+    Frame *frame =
+        mayWait && hasResult && isa<FloatType>(op.getType())
+            ? frames.acrossGrid(
+                  binding.sort(binding.axes.of(op)),
+                  binding.sort(setOf(op.getAxes()) & ~setOf(lanes)), lanes)
+            : nullptr;
+    if (!frame ||
+        llvm::any_of(reach(op.getValue(), [](Value) { return false; }),
+                     [&](Value source) {
+                       return homes.lookup(source.getDefiningOp()) == frame;
+                     }))
+      return false;
+    Split parts = splitReduction(binding, op, lanes, frame->laneChunks,
+                                 binding.sizes.constant(frame->length));
+    frame->exchanged.insert_range(parts.partial);
+    for (ReduceOp each :
+         llvm::concat<ReduceOp>(parts.replaced, parts.partial, parts.combining))
+      homes[each] = frame;
+    return true;
   }
 
   void split(ReduceOp op, Frame &frame, const Axes &inner, Axis chunks,
@@ -201,6 +235,8 @@ private:
   Binding &binding;
   const FrameProfile &profile;
   Homes homes;
+  /// Whether the reductions at hand are broadcast back.
+  bool mayWait = true;
 };
 
 } // namespace

@@ -14,7 +14,7 @@ void StepEmitter::moveTo(const Place &place) {
   if (!openLoop)
     b.setInsertionPointToEnd(&kernel.front());
   else if (place.isInLoop)
-    b.setInsertionPointToEnd(cast<scf::ForOp>(openLoop).getBody());
+    b.setInsertionPointToEnd(&openLoop->getRegion(0).front());
   else
     b.setInsertionPoint(openLoop);
 }
@@ -45,15 +45,18 @@ Value StepEmitter::getSize(Size size, bool isAligned) {
   return kernel.front().getArgument(entry->second);
 }
 
-Value StepEmitter::getPointer(int32_t operand, bool isWritten, bool isTile) {
+Value StepEmitter::getPointer(int32_t operand, bool isWritten, bool isTile,
+                              unsigned bits) {
   const Memory &memory = binding.memories[operand];
   operand = memory.twin < 0 ? operand : memory.twin;
   Slot slot{memory.element ? Slot::Read : Slot::Number, operand};
-  auto [entry, isNew] = arguments.try_emplace(slot, arguments.size());
+  auto [entry, isNew] = arguments.try_emplace(
+      {slot.kind, operand, static_cast<int32_t>(bits)}, arguments.size());
   if (isNew) {
+    Type element = bits ? b.getIntegerType(bits) : memory.element;
     kernel.front().addArgument(
-        memory.element ? b.getType<tile::PointerType>(memory.element)
-                       : Type(b.getF64Type()),
+        element ? b.getType<tile::PointerType>(element)
+                : binding.function.getArgumentTypes()[operand],
         kernel.getLoc());
     emitted.parameters.push_back(slot);
     emitted.assumptions.emplace_back();
@@ -76,6 +79,11 @@ void StepEmitter::match(MutableArrayRef<Value> values) {
   if (model != values.end())
     for (Value &value : values)
       value = spread(value, *model);
+}
+
+Value StepEmitter::narrow(Value number) {
+  return arith::TruncIOp::create(
+      b, tile::withElementType(number.getType(), b.getI32Type()), number);
 }
 
 Value StepEmitter::compare(CmpIPredicate predicate, Value lhs, Value rhs) {
@@ -103,21 +111,17 @@ Value StepEmitter::keepIf(Value condition, Value value, Value other) {
 /// It multiplies by 2**62 / divisor, rounded up, in two halves.
 Value StepEmitter::divideSmall(Value number, Size divisor) {
   if (divisor.isFixed()) {
-    auto low = [&](Value value) {
-      return arith::TruncIOp::create(b, b.getI32Type(), value);
-    };
     return arith::ExtUIOp::create(
         b, number.getType(),
-        apply<arith::DivUIOp>(low(number), low(getSize(divisor))));
+        apply<arith::DivUIOp>(narrow(number), narrow(getSize(divisor))));
   }
   constexpr int64_t bits = 31, half = int64_t{1} << bits;
   Size inverse = binding.sizes.constant(half * half) / divisor + 1;
-  auto narrow = [&](Value value) -> Value {
-    return arith::ExtUIOp::create(
-        b, value.getType(), arith::TruncIOp::create(b, b.getI32Type(), value));
+  auto low = [&](Value value) -> Value {
+    return arith::ExtUIOp::create(b, value.getType(), narrow(value));
   };
   auto times = [&](Size factor) {
-    return apply<arith::MulIOp>(narrow(number), narrow(getSize(factor)));
+    return apply<arith::MulIOp>(low(number), low(getSize(factor)));
   };
   Value carry = apply<arith::ShRUIOp>(times(inverse % half), index(b, bits));
   return apply<arith::ShRUIOp>(
@@ -145,18 +149,13 @@ Value StepEmitter::takeDigit(const Place &place, size_t first, size_t end) {
                                 apply<arith::MulIOp>(outer, getSize(own)));
   }
   Type wide = digit.getType();
-  auto narrow = [&](Value value) -> Value {
-    if (!isNarrow)
-      return value;
-    return arith::TruncIOp::create(
-        b, tile::withElementType(value.getType(), b.getI32Type()), value);
-  };
+  auto fit = [&](Value value) { return isNarrow ? narrow(value) : value; };
   auto divisor = [&](ArrayRef<Axis> list) {
     Size extent = binding.extentOf(list);
-    return narrow(
+    return fit(
         getSize(extent.isOpen() ? extent.max(1) : extent, tile::isTile(digit)));
   };
-  digit = narrow(digit);
+  digit = fit(digit);
   if (end < axes.size())
     digit = apply<arith::DivUIOp>(digit, divisor(axes.drop_front(end)));
   if (first > 0)
@@ -234,19 +233,33 @@ void StepEmitter::enterProgram() {
   emitted.programs = binding.extentOf(axes);
   Value id = tile::ProgramIdOp::create(b, 0U);
   // From last to first, as an earlier step has left the last in the cache.
-  if (frame.role == Frame::Pointwise && step.level && !onCpu)
+  if (frame.role == Frame::Pointwise && step.level > 0 && !onCpu)
     id = apply<arith::SubIOp>(getSize(emitted.programs - 1), id);
   program = &enter(nullptr, axes, id);
   if (!frame.byColumns)
     return;
   firstRow = index(b, 0);
   endRow = getSize(binding.extentOf(frame.rows));
+  rowCount = endRow;
+  int64_t round =
+      std::max<int64_t>(frame.schedule.rowsPerBlock, 1) * frame.threadRows;
+  rowStep = index(b, round);
   if (frame.rowChunks != noAxis) {
-    Value length = getSize(frame.chunkRows);
-    firstRow =
-        apply<arith::MulIOp>(number(*program, frame.rowChunks).offsets, length);
-    endRow =
-        apply<arith::MinSIOp>(apply<arith::AddIOp>(firstRow, length), endRow);
+    Size chunks = binding.extentOf(frame.rowChunks);
+    Value chunk = number(*program, frame.rowChunks).offsets;
+    Value run = getSize(frame.chunkRows);
+    firstRow = apply<arith::MulIOp>(chunk, run);
+    // A CPU's program has one long run, and a GPU's one for each round.
+    if (onCpu)
+      endRow =
+          apply<arith::MinSIOp>(apply<arith::AddIOp>(firstRow, run), endRow);
+    else if (frame.loops)
+      rowStep = getSize(chunks * round);
+    if (frame.role == Frame::Partial) {
+      auto [least, rest] =
+          dealOut(binding.extentOf(frame.rows), frame.chunkRows, chunks);
+      rowCount = countDealt(b, chunk, run, getSize(least), getSize(rest));
+    }
   }
   if (!onCpu) {
     kernel->setAttr(tile::splitAttrName, b.getUnitAttr());
@@ -260,15 +273,15 @@ void StepEmitter::enterPersistentProgram() {
   Size perBlock = binding.sizes.leaf(Formula::RowsPerBlock, stepNumber);
   Size sharers = binding.extentOf(frame.rowChunks) * perBlock;
   Size rows = binding.extentOf(frame.rows);
-  Size rounds = rows.ceilDiv(sharers);
-  emitted.programs = binding.extentOf(frame.grid) * sharers * rows.min(1);
+  Size rounds = rows.ceilDiv(sharers.max(1));
+  emitted.programs = binding.extentOf(frame.grid) * sharers;
   Value own = tile::ProgramIdOp::create(b, 0U), group = own;
   if (!frame.grid.empty()) {
     group = apply<arith::DivUIOp>(own, getSize(sharers));
     own = apply<arith::RemUIOp>(own, getSize(sharers));
   }
   Value block = apply<arith::DivUIOp>(own, getSize(perBlock));
-  leadsBlock = isEqual(b, own, apply<arith::MulIOp>(block, getSize(perBlock)));
+  isLeader = isEqual(b, own, apply<arith::MulIOp>(block, getSize(perBlock)));
   Value iteration = tile::IterationOp::create(b, getSize(rounds));
   emitted.parameters[arguments.at({Slot::Formula, rounds.getId()})].kind =
       Slot::Iterations;
@@ -282,6 +295,19 @@ void StepEmitter::enterPersistentProgram() {
       &enter(&enter(&enter(nullptr, frame.grid, group), frame.rowChunks, block),
              frame.rows, onCpu ? taken : apply<arith::SubIOp>(last, taken));
   program->exists = isBelow(b, row, getSize(rows));
+}
+
+/// The length alone decides the order of its sums. So a sample has the same
+/// bits wherever its partial results lie, and in each step that combines them.
+void StepEmitter::scheduleCombine(int64_t length) {
+  // Nothing else runs meanwhile, so each thread gets only a few loads.
+  constexpr int64_t loads = 4, warp = 32, mostThreads = 512, mostLoads = 16;
+  int64_t threads = std::max<int64_t>(ceilPowerOfTwo(length) / loads, 1);
+  if (threads >= warp)
+    threads = std::clamp(threads, 2 * warp, mostThreads);
+  emitted.schedule = {.blockSize = mostLoads * threads,
+                      .threadsPerRow = threads,
+                      .vectorWidth = 1};
 }
 
 StepEmitter::Place &StepEmitter::enterLanes(const Axes &lanes) {
@@ -320,35 +346,51 @@ StepEmitter::Place &StepEmitter::enterLanes(const Axes &lanes) {
                         .threadsPerRow = 16,
                         .rowsPerBlock = 8,
                         .vectorWidth = 1};
-  // Nothing else runs meanwhile, so each thread gets only a few loads.
-  else if (frame.role == Frame::Combine && length >= 128 && !onCpu)
-    emitted.schedule.threadsPerRow =
-        std::clamp<int64_t>(ceilPowerOfTwo(length) / 4, 64, 512);
+  else if (frame.role == Frame::Combine && !frame.byColumns && !onCpu)
+    scheduleCombine(length);
   return *known;
 }
 
-StepEmitter::Place &StepEmitter::enterRow(Value first, int64_t round) {
+StepEmitter::Place &StepEmitter::enterRow(Value first,
+                                          ArrayRef<Place *> before) {
   int64_t blockRows = std::max<int64_t>(frame.schedule.rowsPerBlock, 1);
-  Value row = apply<arith::AddIOp>(first, index(b, round * blockRows));
-  if (rowInBlock)
-    row = apply<arith::AddIOp>(row, rowInBlock);
+  int64_t inRun = std::ssize(before) % frame.rowRun;
+  if (inRun) {
+    // The extent is a multiple of the run, so its rows exist or lack together.
+    const Place &last = *before.back();
+    Place &place = enter(program, frame.rows,
+                         apply<arith::AddIOp>(last.index, index(b, 1)));
+    place.isInLoop = last.isInLoop;
+    place.mask = last.mask;
+    place.exists = last.exists;
+    place.run = last.run;
+    place.run.push_back(&place);
+    return place;
+  }
+  int64_t distance = std::ssize(before) * blockRows;
+  Value own = rowInBlock && frame.rowRun > 1
+                  ? apply<arith::MulIOp>(rowInBlock, index(b, frame.rowRun))
+                  : rowInBlock;
+  Value row = apply<arith::AddIOp>(first, index(b, distance));
+  if (own)
+    row = apply<arith::AddIOp>(row, own);
   Place &place = enter(program, frame.rows, row);
   place.isInLoop = openLoop;
+  place.run = {&place};
   int64_t taken = blockRows * frame.threadRows;
   if (taken > 1 && !(binding.extentOf(frame.rows) % taken).isSurely(0)) {
     // One count serves all the rounds, and their addresses stay a stride apart.
     Value left = apply<arith::SubIOp>(
-        endRow, rowInBlock ? apply<arith::AddIOp>(first, rowInBlock) : first);
-    Value few = arith::TruncIOp::create(
-        b, b.getI32Type(), apply<arith::MinSIOp>(left, index(b, taken)));
+        endRow, own ? apply<arith::AddIOp>(first, own) : first);
+    Value few = narrow(apply<arith::MinSIOp>(left, index(b, taken)));
     place.exists =
-        isBelow(b, arith::ConstantIntOp::create(b, round * blockRows, 32), few);
+        isBelow(b, arith::ConstantIntOp::create(b, distance, 32), few);
     // A mean starts from a thread's first row, so that must be a real one.
-    if (round || openLoop)
+    if (distance || openLoop)
       place.mask = place.exists;
     else
-      place.index =
-          apply<arith::MinSIOp>(row, apply<arith::SubIOp>(endRow, index(b, 1)));
+      place.index = apply<arith::MinSIOp>(
+          row, apply<arith::SubIOp>(endRow, index(b, frame.rowRun)));
   }
   return place;
 }
@@ -358,21 +400,19 @@ StepEmitter::State StepEmitter::forEachRound(
   moveTo(*program);
   if (!frame.loops) {
     while (std::ssize(heldRows) < frame.threadRows)
-      heldRows.push_back(&enterRow(firstRow, std::ssize(heldRows)));
+      heldRows.push_back(&enterRow(firstRow, heldRows));
     visit(heldRows, initial);
     return initial;
   }
-  int64_t stride =
-      std::max<int64_t>(frame.schedule.rowsPerBlock, 1) * frame.threadRows;
   auto loop =
-      scf::ForOp::create(b, firstRow, endRow, index(b, stride), initial,
+      scf::ForOp::create(b, firstRow, endRow, rowStep, initial,
                          [](OpBuilder &, Location, Value, ValueRange) {});
   openLoop = loop;
   State state(loop.getRegionIterArgs());
   b.setInsertionPointToEnd(loop.getBody());
   SmallVector<Place *> rows;
   while (std::ssize(rows) < frame.threadRows)
-    rows.push_back(&enterRow(loop.getInductionVar(), std::ssize(rows)));
+    rows.push_back(&enterRow(loop.getInductionVar(), rows));
   visit(rows, state);
   b.setInsertionPointToEnd(loop.getBody());
   scf::YieldOp::create(b, state);

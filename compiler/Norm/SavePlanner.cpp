@@ -3,7 +3,6 @@
 #include "dialects/Tile/Tile.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 
 using namespace mlir;
 
@@ -22,8 +21,8 @@ Values reach(ArrayRef<Value> roots, function_ref<bool(Value)> isGiven) {
 
 bool isTensor(BlockArgument argument) {
   auto function = cast<func::FuncOp>(argument.getOwner()->getParentOp());
-  return tile::isTile(argument) ||
-         function.getArgAttr(argument.getArgNumber(), tile::perRowAttrName);
+  return function.getArgAttr(argument.getArgNumber(), norm::dimsAttrName) !=
+         nullptr;
 }
 
 namespace {
@@ -32,15 +31,14 @@ namespace {
 /// every input that goes into it. Else null.
 Value findRoundedSum(Value result) {
   auto rounding = result.getDefiningOp<arith::TruncFOp>();
-  if (!rounding || !tile::isTile(result) ||
-      !isa_and_present<arith::AddFOp, arith::SubFOp>(
-          rounding.getIn().getDefiningOp()))
+  if (!rounding || !isa_and_present<arith::AddFOp, arith::SubFOp>(
+                       rounding.getIn().getDefiningOp()))
     return {};
-  Type kept = getElementTypeOrSelf(result);
+  Type kept = result.getType();
   for (Value source : reach(result, [](Value) { return false; }))
     if (auto input = dyn_cast<BlockArgument>(source);
         input && isTensor(input)) {
-      Type own = getElementTypeOrSelf(input);
+      Type own = input.getType();
       if (isa<FloatType>(own) && own != kept &&
           tile::elementBytes(own) >= tile::elementBytes(kept))
         return {};
@@ -48,92 +46,84 @@ Value findRoundedSum(Value result) {
   return rounding.getIn();
 }
 
-/// Whether `op` takes a row from a scalar of its own, or the other way round.
-bool centres(Operation *op) {
-  return isa<arith::SubFOp>(op) &&
-         llvm::any_of(op->getOperands(), [](Value side) {
-           auto splat = side.getDefiningOp<tile::SplatOp>();
-           return splat &&
-                  !splat.getScalar().getDefiningOp<arith::ConstantOp>();
-         });
-}
-
-/// Whether `needed` only adds and multiplies what it has from `sum`. A
-/// comparison, an exponential or the loss of a large mean would turn a rounding
-/// into a large error.
-bool toleratesRounding(Value sum, const Values &needed,
-                       function_ref<bool(Value)> isGiven) {
-  Values affected;
-  affected.insert(sum);
-  for (size_t next = 0; next < affected.size(); ++next)
-    for (OpOperand &use : affected[next].getUses()) {
-      Operation *op = use.getOwner();
-      if (!op->getNumResults() || !needed.contains(op->getResult(0)) ||
-          isGiven(op->getResult(0)))
-        continue;
-      if (centres(op))
-        return false;
-      auto reduce = dyn_cast<tile::ReduceOp>(op);
-      if (!isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::NegFOp,
-               arith::ExtFOp, arith::TruncFOp, arith::SelectOp, tile::SplatOp,
-               tile::SwapOp>(op) &&
-          !(isa<arith::DivFOp>(op) && use.getOperandNumber() == 0) &&
-          !(reduce && reduce.getKind() == tile::ReduceKind::Sum))
-        return false;
-      affected.insert(op->getResult(0));
-    }
-  return true;
-}
-
 class SavePlanner {
 public:
-  SavePlanner(Block &body, ArrayRef<Value> gradients, ArrayRef<unsigned> shared)
-      : body(body), gradients(gradients), shared(shared) {
-    for (Operation &op : body.without_terminator())
-      if (isa<tile::ReduceOp>(op) || usesAny(op, followsReduction))
-        followsReduction.insert(op.getResult(0));
-    for (Value result : body.getTerminator()->getOperands())
-      if (Value sum = findRoundedSum(result))
-        sums[result] = sum;
-    for (auto [result, sum] : llvm::to_vector(sums)) {
-      Values saved;
-      saved.insert(result);
-      addScalars(saved);
-      if (!toleratesRounding(sum, needs(saved), [&](Value value) {
-            return saved.contains(value);
-          }))
-        sums.erase(result);
-    }
-  }
-
-  SavePlan plan() const {
-    Values saved = choose();
-    return {saved, needs(saved), sums};
-  }
-
-private:
-  /// The returned rows and the per-row scalars that cost the fewest bytes.
-  Values choose() const {
+  SavePlanner(func::FuncOp function, const Statistics &statistics,
+              ArrayRef<Value> gradients, ArrayRef<unsigned> shared)
+      : body(function.front()), statistics(statistics), gradients(gradients),
+        shared(shared) {
+    // PyTorch's code may change a result in place before the backward.
+    if (!norm::isRowwise(function))
+      return;
     constexpr size_t maxCandidates = 8;
-    Values rows;
     for (Value result : body.getTerminator()->getOperands())
-      if (tile::isTile(result) && result.getDefiningOp() &&
-          rows.size() < maxCandidates)
-        rows.insert(result);
+      if (isRow(result) && result.getDefiningOp() &&
+          candidates.size() < maxCandidates)
+        candidates.insert(result);
+    for (Value result : candidates)
+      if (Value sum = findRoundedSum(result)) {
+        sums[result] = sum;
+        if (!toleratesRounding(result))
+          sums.erase(result);
+      }
+  }
+
+  /// Picks the returned rows that cost the fewest bytes.
+  SavePlan plan() {
     Values best;
     std::pair<int64_t, int64_t> least{INT64_MAX, 0};
-    for (unsigned subset = 0; subset < 1U << rows.size(); ++subset) {
+    for (unsigned subset = 0; subset < 1U << candidates.size(); ++subset) {
       Values saved;
-      for (auto [i, row] : llvm::enumerate(rows))
+      for (auto [i, row] : llvm::enumerate(candidates))
         if (subset >> i & 1)
           saved.insert(row);
-      addScalars(saved);
+      addStatistics(saved);
       if (auto price = cost(saved); price < least) {
         least = price;
         best = saved;
       }
     }
-    return best;
+    return {best, needs(best), sums};
+  }
+
+private:
+  bool isRow(Value value) { return axes.variesAlong(value, norm::columnAxis); }
+
+  /// Whether `op` takes a row from a scalar of its own, or the other way round.
+  bool centres(Operation *op) {
+    return isa<arith::SubFOp>(op) && isRow(op->getResult(0)) &&
+           llvm::any_of(op->getOperands(), [&](Value side) {
+             return !isRow(side) && !side.getDefiningOp<arith::ConstantOp>();
+           });
+  }
+
+  /// Whether the backward would only add and multiply what it has from the sum
+  /// that `result` stands in for. A comparison, an exponential or the loss of a
+  /// large mean would turn a rounding into a large error.
+  bool toleratesRounding(Value result) {
+    Values saved, affected;
+    saved.insert(result);
+    addStatistics(saved);
+    Values needed = needs(saved);
+    affected.insert(sums[result]);
+    for (size_t next = 0; next < affected.size(); ++next)
+      for (OpOperand &use : affected[next].getUses()) {
+        Operation *op = use.getOwner();
+        if (!op->getNumResults() || !needed.contains(op->getResult(0)) ||
+            saved.contains(op->getResult(0)))
+          continue;
+        if (centres(op))
+          return false;
+        auto reduce = dyn_cast<norm::ReduceOp>(op);
+        if (!isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::NegFOp,
+                 arith::ExtFOp, arith::TruncFOp, arith::SelectOp, norm::SwapOp>(
+                op) &&
+            !(isa<arith::DivFOp>(op) && use.getOperandNumber() == 0) &&
+            !(reduce && reduce.getKind() == norm::Reduction::Sum))
+          return false;
+        affected.insert(op->getResult(0));
+      }
+    return true;
   }
 
   Values needs(const Values &saved) const {
@@ -141,29 +131,26 @@ private:
                  [&](Value value) { return standsIn(saved, value); });
   }
 
-  static bool usesAny(Operation &op, const DenseSet<Value> &values) {
-    return llvm::any_of(op.getOperands(),
-                        [&](Value v) { return values.contains(v); });
-  }
   bool standsIn(const Values &saved, Value value) const {
-    return llvm::any_of(
-        saved, [&](Value v) { return v == value || sums.lookup(v) == value; });
+    return saved.contains(value) || llvm::any_of(sums, [&](const auto &each) {
+             return each.second == value && saved.contains(each.first);
+           });
   }
 
-  /// No reduction is repeated: each scalar that follows one is saved, unless it
-  /// can be computed from those saved before it.
-  void addScalars(Values &saved) const {
+  /// No reduction is repeated: each statistic is saved, unless it can be
+  /// computed from those saved before it.
+  void addStatistics(Values &saved) const {
     Values needed = reach(gradients, [&](Value value) {
-      return standsIn(saved, value) ||
-             (!tile::isTile(value) && followsReduction.contains(value));
+      return standsIn(saved, value) || statistics.contains(value);
     });
     DenseSet<Value> lost;
     for (Operation &op : body.without_terminator()) {
       Value value = op.getResult(0);
-      if (tile::isTile(value) ||
-          !(isa<tile::ReduceOp>(op) || usesAny(op, lost)))
+      if (!isa<norm::ReduceOp>(op) &&
+          llvm::none_of(op.getOperands(),
+                        [&](Value operand) { return lost.contains(operand); }))
         continue;
-      if (needed.contains(value))
+      if (statistics.contains(value) && needed.contains(value))
         saved.insert(value);
       else
         lost.insert(value);
@@ -172,31 +159,34 @@ private:
 
   /// Bytes for each element of a row, then tensors. Only rows count, and not
   /// shared ones.
-  std::pair<int64_t, int64_t> cost(const Values &saved) const {
-    SmallVector<Value> rows(llvm::make_filter_range(saved, tile::isTile));
+  std::pair<int64_t, int64_t> cost(const Values &saved) {
+    SmallVector<Value> read(saved.getArrayRef());
     Values needed = needs(saved);
-    for (BlockArgument row : body.getArguments())
-      if (tile::isTile(row) && needed.contains(row) &&
-          !llvm::is_contained(shared, row.getArgNumber()))
-        rows.push_back(row);
+    for (BlockArgument argument : body.getArguments())
+      if (needed.contains(argument) &&
+          !llvm::is_contained(shared, argument.getArgNumber()))
+        read.push_back(argument);
+    llvm::erase_if(read, [&](Value value) { return !isRow(value); });
     int64_t bytes = 0;
-    for (Value row : rows)
+    for (Value row : read)
       bytes += tile::elementBytes(row.getType());
-    return {bytes, rows.size()};
+    return {bytes, read.size()};
   }
 
   Block &body;
+  const Statistics &statistics;
   ArrayRef<Value> gradients;
   ArrayRef<unsigned> shared;
-  DenseSet<Value> followsReduction;
+  norm::AxisAnalysis axes;
+  Values candidates;
   llvm::MapVector<Value, Value> sums;
 };
 
 } // namespace
 
-SavePlan planSaves(Block &body, ArrayRef<Value> gradients,
-                   ArrayRef<unsigned> shared) {
-  return SavePlanner(body, gradients, shared).plan();
+SavePlan planSaves(func::FuncOp function, const Statistics &statistics,
+                   ArrayRef<Value> gradients, ArrayRef<unsigned> shared) {
+  return SavePlanner(function, statistics, gradients, shared).plan();
 }
 
 } // namespace normc

@@ -3,14 +3,16 @@
 #ifndef NORMC_COMPILER_NORM_SAVEPLANNER_H
 #define NORMC_COMPILER_NORM_SAVEPLANNER_H
 
-#include "mlir/IR/Block.h"
+#include "compiler/Norm/Statistics.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/SetVector.h"
 
 namespace normc {
 
 struct SavePlan {
-  /// Returned rows, and per-row scalars.
+  /// Statistics, and rows that a row function returns.
   llvm::SetVector<mlir::Value> saved;
   /// All that the gradients are then computed from.
   llvm::SetVector<mlir::Value> needed;
@@ -18,8 +20,11 @@ struct SavePlan {
   llvm::MapVector<mlir::Value, mlir::Value> sums;
 };
 
-/// `shared` lists the arguments that serve many rows, and so cost nothing.
-SavePlan planSaves(mlir::Block &body, llvm::ArrayRef<mlir::Value> gradients,
+/// `function` computes the gradients too, and the statistics are those of its
+/// forward. `shared` lists the arguments that serve many rows, and so cost
+/// nothing.
+SavePlan planSaves(mlir::func::FuncOp function, const Statistics &statistics,
+                   llvm::ArrayRef<mlir::Value> gradients,
                    llvm::ArrayRef<unsigned> shared);
 
 /// The roots and all that they are computed from, as far as `isGiven` values.
@@ -27,7 +32,7 @@ llvm::SetVector<mlir::Value>
 reach(llvm::ArrayRef<mlir::Value> roots,
       llvm::function_ref<bool(mlir::Value)> isGiven);
 
-/// Whether it is a row or a per-row scalar.
+/// False for a number.
 bool isTensor(mlir::BlockArgument argument);
 
 } // namespace normc

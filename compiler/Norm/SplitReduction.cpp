@@ -1,7 +1,7 @@
 // One reduction, as partial results and what combines them.
 
+#include "compiler/Norm/Arithmetic.h"
 #include "compiler/Norm/Frames.h"
-#include "compiler/Tile/Transforms/Rewriting.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -12,13 +12,6 @@ using normc::norm::Reduction;
 
 namespace normc {
 namespace {
-
-/// Any other product may need its factors to stay in range.
-bool mayRegroup(Operation *op) {
-  auto product = dyn_cast_if_present<arith::MulFOp>(op);
-  return product && bitEnumContainsAny(product.getFastmath(),
-                                       arith::FastMathFlags::reassoc);
-}
 
 class Splitter {
 public:
@@ -54,7 +47,7 @@ private:
         fixed.push_back(factor);
       } else if (seen < mostFactors &&
                  (isa_and_present<arith::NegFOp>(source) ||
-                  mayRegroup(source))) {
+                  (mayRegroup(source) && isa<arith::MulFOp>(source)))) {
         isNegated ^= isa<arith::NegFOp>(source);
         llvm::append_range(factors, source->getOperands());
       } else {
@@ -85,13 +78,11 @@ private:
   void splitMean() {
     Value own = partial(Reduction::Mean, x), count = countChunk();
     Value share = arith::DivFOp::create(
-        b, count, toFloat(norm::ExtentOp::create(b, op.getAxes())));
+        b, count, countPoints(b, x.getType(), op.getAxes()));
     Value guess = combine(Reduction::Sum, mul(share, own));
     Value error = combine(Reduction::Sum, mul(share, sub(own, guess)));
-    Value isFinite = arith::CmpFOp::create(b, arith::CmpFPredicate::ORD,
-                                           sub(error, error), error);
     Value mean = arith::SelectOp::create(
-        b, isFinite, arith::AddFOp::create(b, guess, error), guess);
+        b, isFinite(b, error), arith::AddFOp::create(b, guess, error), guess);
     for (Operation *user : llvm::to_vector(op->getUsers()))
       if (auto squares = dyn_cast<ReduceOp>(user);
           squares && squares.getMean() == op) {
@@ -141,14 +132,17 @@ private:
 
   /// The elements of each partial result, as a float.
   Value countChunk() {
-    Value total = norm::ExtentOp::create(b, inner);
     if (chunks == noAxis)
-      return toFloat(total);
-    Value length = norm::SizeOp::create(b, chunkLength.getId());
-    Value start = arith::MulIOp::create(
-        b, norm::IndexOp::create(b, ArrayRef(chunks)), length);
-    return toFloat(arith::MinSIOp::create(
-        b, arith::SubIOp::create(b, total, start), length));
+      return countPoints(b, x.getType(), inner);
+    auto [least, rest] =
+        dealOut(binding.extentOf(inner), chunkLength, binding.extentOf(chunks));
+    auto emit = [&](Size size) {
+      return norm::SizeOp::create(b, size.getId());
+    };
+    Value number = norm::IndexOp::create(b, ArrayRef(chunks));
+    return arith::SIToFPOp::create(
+        b, x.getType(),
+        countDealt(b, number, emit(chunkLength), emit(least), emit(rest)));
   }
 
   Value partial(Reduction kind, Value value, Value mean = {}) {
@@ -195,9 +189,6 @@ private:
     split.replaced.push_back(old);
   }
 
-  Value toFloat(Value count) {
-    return arith::SIToFPOp::create(b, x.getType(), count);
-  }
   Value mul(Value lhs, Value rhs) { return arith::MulFOp::create(b, lhs, rhs); }
   Value sub(Value lhs, Value rhs) { return arith::SubFOp::create(b, lhs, rhs); }
 
@@ -212,6 +203,19 @@ private:
 };
 
 } // namespace
+
+std::pair<Size, Size> dealOut(Size points, Size run, Size chunks) {
+  Size least = points / (run * chunks).max(1) * run;
+  return {least, points - least * chunks};
+}
+
+Value countDealt(Builder &b, Value chunk, Value run, Value least, Value rest) {
+  Value left =
+      arith::SubIOp::create(b, rest, arith::MulIOp::create(b, chunk, run));
+  Value more = arith::MinSIOp::create(
+      b, arith::MaxSIOp::create(b, left, index(b, 0)), run);
+  return arith::AddIOp::create(b, least, more);
+}
 
 Split splitReduction(Binding &binding, ReduceOp op, const Axes &inner,
                      Axis chunks, Size chunkLength) {

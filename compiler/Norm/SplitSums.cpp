@@ -5,8 +5,7 @@
 
 #include "compiler/Norm/Adjoints.h"
 
-#include "compiler/Tile/Transforms/Rewriting.h"
-#include "dialects/Tile/Tile.h"
+#include "compiler/Norm/Arithmetic.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
@@ -17,8 +16,9 @@ namespace {
 
 class Splitter {
 public:
-  Splitter(tile::ReduceOp sum, const DenseSet<Value> &late)
-      : b(sum.getLoc(), sum), late(late) {}
+  Splitter(norm::ReduceOp sum, const DenseSet<Value> &late,
+           norm::AxisAnalysis &axes)
+      : b(sum.getLoc(), sum), over(sum.getAxes()), late(late), axes(axes) {}
 
   /// Null unless `row` is linear in what follows a reduction. What it has built
   /// by then is dead code.
@@ -28,68 +28,53 @@ public:
       return {};
     if (isa_and_present<arith::MulFOp>(op))
       for (unsigned side : {0, 1})
-        if (Value factor = scalarOf(op->getOperand(side))) {
+        if (Value factor = op->getOperand(side);
+            !axes.variesAlong(factor, over)) {
           Value rest = sumOf(op->getOperand(1 - side));
           return rest ? arith::MulFOp::create(b, factor, rest) : Value();
         }
     if (!late.contains(row))
-      return --sums < 0 ? Value()
-                        : tile::ReduceOp::create(b, getElementTypeOrSelf(row),
-                                                 tile::ReduceKind::Sum, row);
-    return isa<arith::AddFOp, arith::SubFOp, arith::NegFOp>(op)
-               ? onOperands(op, [&](Value term) { return sumOf(term); })
-               : Value();
+      return --sums < 0 ? Value() : sumOver(b, over, row);
+    if (!isa<arith::AddFOp, arith::SubFOp, arith::NegFOp>(op))
+      return {};
+    SmallVector<Value> terms;
+    for (Value operand : op->getOperands())
+      if (!terms.emplace_back(sumOf(operand)))
+        return {};
+    return cloneElementwise(b, op, terms);
   }
 
 private:
-  /// Of a row that has one value throughout.
-  Value scalarOf(Value row) {
-    if (Value scalar = getSplatScalar(b, row))
-      return scalar;
-    Operation *op = row.getDefiningOp();
-    return isa_and_present<arith::AddFOp, arith::NegFOp>(op) && --steps > 0
-               ? onOperands(op, [&](Value term) { return scalarOf(term); })
-               : Value();
-  }
-
-  Value onOperands(Operation *op, function_ref<Value(Value)> change) {
-    SmallVector<Value> operands;
-    for (Value operand : op->getOperands())
-      if (!operands.emplace_back(change(operand)))
-        return {};
-    return cloneElementwise(b, op, operands);
-  }
-
   Builder b;
+  ArrayRef<Axis> over;
   const DenseSet<Value> &late;
+  norm::AxisAnalysis &axes;
   /// What it may yet spend.
   int steps = 32, sums = 3;
 };
 
 /// The reciprocal is the same for every row, so no row waits for a division.
-LogicalResult multiplyByReciprocal(arith::DivFOp quotient, PatternRewriter &b) {
-  auto width = quotient.getRhs().getDefiningOp<arith::SIToFPOp>();
-  if (!width || !width.getIn().getDefiningOp<tile::WidthOp>())
-    return failure();
-  Location loc = quotient.getLoc();
-  Value one =
-      arith::ConstantOp::create(b, loc, b.getFloatAttr(width.getType(), 1));
-  Value share = arith::DivFOp::create(b, loc, one, width);
-  b.replaceOpWithNewOp<arith::MulFOp>(quotient, quotient.getLhs(), share);
-  return success();
+void multiplyByReciprocal(arith::DivFOp quotient) {
+  Builder b(quotient.getLoc(), quotient);
+  Value share = arith::DivFOp::create(b, filled(b, quotient.getType(), 1),
+                                      quotient.getRhs());
+  quotient.replaceAllUsesWith(
+      arith::MulFOp::create(b, quotient.getLhs(), share).getResult());
 }
 
 } // namespace
 
+/// Nothing is erased, so that no new op takes the address of a known one.
 void splitSums(Block &body) {
+  norm::AxisAnalysis axes;
   DenseSet<Value> late;
-  for (Operation &op : llvm::make_early_inc_range(body.without_terminator())) {
-    auto reduce = dyn_cast<tile::ReduceOp>(op);
+  for (Operation &op : body.without_terminator()) {
+    auto reduce = dyn_cast<norm::ReduceOp>(op);
     Value result = op.getResult(0);
-    if (reduce && reduce.getKind() == tile::ReduceKind::Sum &&
-        late.contains(reduce.getTile()))
-      if (Value sum = Splitter(reduce, late).sumOf(reduce.getTile())) {
-        replace(reduce, sum);
+    if (reduce && reduce.getKind() == norm::Reduction::Sum &&
+        late.contains(reduce.getValue()))
+      if (Value sum = Splitter(reduce, late, axes).sumOf(reduce.getValue())) {
+        reduce.replaceAllUsesWith(sum);
         result = sum;
       }
     if (reduce || llvm::any_of(op.getOperands(), [&](Value operand) {
@@ -97,10 +82,10 @@ void splitSums(Block &body) {
         }))
       late.insert(result);
   }
-  applyOnce(body.getParentOp(), multiplyByReciprocal);
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
-    if (isOpTriviallyDead(&op))
-      op.erase();
+  for (auto quotient : body.getOps<arith::DivFOp>())
+    if (findCounted(quotient.getRhs()) &&
+        !axes.variesAlong(quotient, norm::columnAxis))
+      multiplyByReciprocal(quotient);
 }
 
 } // namespace normc

@@ -38,20 +38,36 @@ static void loadFirst(Block &block, bool takesScalars) {
       load->moveBefore(anchor);
 }
 
+/// What a program needs after an exchange is on its way meanwhile, if it is no
+/// more than a scalar.
+static void loadBeforeWaiting(Block &block) {
+  for (scf::WhileOp wait : llvm::to_vector(block.getOps<scf::WhileOp>()))
+    for (auto load : llvm::to_vector(block.getOps<tile::LoadOp>()))
+      if (!tile::isTile(load) && wait->isBeforeInBlock(load) &&
+          hoistOperands(load, wait))
+        load->moveBefore(wait);
+}
+
 EmittedStep StepEmitter::run() {
-  static constexpr std::array suffixes{"", "_partial", "_combine", "_apply"};
+  static constexpr std::array suffixes{"", "_grid", "_partial", "_combine",
+                                       "_apply"};
   emitted.module = ModuleOp::create(b.getLoc());
   emitted.schedule = frame.schedule;
   b.setInsertionPointToEnd(emitted.module->getBody());
-  kernel = func::FuncOp::create(
-      b, (binding.function.getName() + suffixes[frame.role]).str(),
-      b.getFunctionType({}, {}));
+  kernel =
+      func::FuncOp::create(b,
+                           (binding.function.getName() +
+                            (step.clears() ? "_clear" : suffixes[frame.role]))
+                               .str(),
+                           b.getFunctionType({}, {}));
   kernel->setAttr(norm::stepAttrName, b.getUnitAttr());
   b.setInsertionPointToEnd(kernel.addEntryBlock());
   if (frame.isPersistent())
     enterPersistentProgram();
   else
     enterProgram();
+  if (frame.role == Frame::Grid)
+    exchange();
   if (frame.byColumns)
     emitColumns();
   else
@@ -59,8 +75,15 @@ EmittedStep StepEmitter::run() {
   moveTo(*program);
   func::ReturnOp::create(b);
   kernel.setType(b.getFunctionType(kernel.front().getArgumentTypes(), {}));
+  loadBeforeWaiting(kernel.front());
   kernel->walk([&](Block *block) { loadFirst(*block, !frame.byColumns); });
   return std::move(emitted);
+}
+
+Value StepEmitter::hide(Value held) {
+  return tile::isTile(held) && tile::elementBytes(held.getType()) < 4
+             ? tile::OptBarrierOp::create(b, held)
+             : held;
 }
 
 void StepEmitter::forget(Place &place) {
@@ -69,10 +92,7 @@ void StepEmitter::forget(Place &place) {
       std::exchange(place.values, DenseMap<Value, Value>());
   for (Value argument : binding.function.getArguments())
     if (Value held = before.lookup(argument))
-      place.values[argument] =
-          tile::isTile(held) && tile::elementBytes(held.getType()) < 4
-              ? tile::OptBarrierOp::create(b, held)
-              : held;
+      place.values[argument] = hide(held);
 }
 
 /// The first lane of each segment stores its sum.
@@ -114,7 +134,8 @@ void StepEmitter::emitRows() {
   llvm::for_each(llvm::make_filter_range(step.sinks, isSegmented),
                  [&](const Sink &sink) { emitSegments(sink); });
   for (const Sink &sink : step.sinks) {
-    if (isSegmented(sink))
+    if (isSegmented(sink) ||
+        (sink.value && frame.exchanged.contains(sink.value.getDefiningOp())))
       continue;
     AxisSet own = binding.memories[sink.target].getAxes();
     Axes lanes = binding.sort(own & ~outside);
@@ -131,15 +152,22 @@ void StepEmitter::emitRows() {
                                                 : &kernel.front().back());
     term = spread(term, place.index);
     Value zero = arith::ConstantOp::create(b, b.getZeroAttr(term.getType()));
-    store(sink.target, keepIf(program->exists, term, zero), place, leadsBlock)
+    store(sink.target, keepIf(program->exists, term, zero), place, isLeader)
         .setAccumulate(true);
   }
   moveTo(*program);
+  // All sharers have their group's statistics, and one stores them.
+  auto isShared = [&](int32_t target) {
+    return frame.role == Frame::Grid &&
+           (binding.memories[target].getAxes() &
+            (setOf(frame.sharers) | setOf(frame.lanes)))
+               .none();
+  };
   // Tiles go first, so that they can share the last loop of a stream.
   for (bool tiles : {true, false})
     for (auto [target, value, place] : pending)
       if ((place != program) == tiles)
-        store(target, value, *place, {});
+        store(target, value, *place, isShared(target) ? isLeader : Value());
 }
 
 void StepEmitter::emitColumns() {
@@ -156,7 +184,10 @@ void StepEmitter::emitColumns() {
       values.push_back(evaluate(sink, place));
     moveTo(place);
     for (auto [sink, value] : llvm::zip(sinks, values))
-      store(sink.target, value, place, condition);
+      if (int64_t run = findRun(sink.target, place); run > 1)
+        storeInRun(sink.target, value, place, run);
+      else
+        store(sink.target, value, place, condition);
   };
   if (!perRow.empty())
     forEachRound({}, [&](ArrayRef<Place *> rows, State &) {
@@ -172,11 +203,34 @@ Value StepEmitter::evaluate(const Sink &sink, Place &place) {
   return sink.value ? evaluate(sink.value, place) : load(sink.source, place);
 }
 
+/// A CPU's program runs down a strip of columns, which its own prefetcher does
+/// not follow.
+void StepEmitter::prefetchLaterRow(int32_t operand, const Place &place) {
+  constexpr int64_t rowsAhead = 8;
+  const Memory &memory = binding.memories[operand];
+  if (!onCpu || place.run.empty() || !place.isInLoop ||
+      memory.getAxes() != frame.getDomain() ||
+      memory.order.back() != frame.lanes.back())
+    return;
+  Place &strip = enter(
+      program->parent, frame.lanes,
+      apply<arith::MulIOp>(number(*program->parent, frame.laneChunks).offsets,
+                           index(b, frame.length)));
+  Place &later = enter(&strip, frame.rows,
+                       apply<arith::AddIOp>(place.index, index(b, rowsAhead)));
+  tile::PrefetchOp::create(
+      b, getPointer(operand, /*isWritten=*/false, /*isTile=*/false),
+      locate(later, memory.strides).offsets, frame.length);
+}
+
 Value StepEmitter::load(int32_t operand, Place &place) {
   const Memory &memory = binding.memories[operand];
   moveTo(place);
   if (!memory.element)
     return getPointer(operand, /*isWritten=*/false, /*isTile=*/false);
+  if (int64_t run = findRun(operand, place); run > 1)
+    return loadFromRun(operand, place, run);
+  prefetchLaterRow(operand, place);
   auto [offsets, mask, exists] = locate(place, memory.strides);
   if (mask && tile::isTile(mask))
     offsets = spread(offsets, mask);
@@ -191,6 +245,7 @@ Value StepEmitter::load(int32_t operand, Place &place) {
 
 tile::StoreOp StepEmitter::store(int32_t operand, Value value, Place &place,
                                  Value condition) {
+  prefetchLaterRow(operand, place);
   auto [offsets, mask, exists] =
       locate(place, binding.memories[operand].strides);
   mask = conjoin(mask, conjoin(exists, condition));

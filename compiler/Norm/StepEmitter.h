@@ -35,6 +35,10 @@ private:
     /// Whether a slice, a pad or a gather has made it.
     bool isMoved = false;
     llvm::DenseMap<mlir::Value, mlir::Value> values;
+    /// Of a row in a run: the rows of that run, up to and with this one.
+    llvm::SmallVector<Place *> run;
+    /// By operand: the elements of this row and the next few, as one integer.
+    llvm::DenseMap<int32_t, mlir::Value> packs;
   };
   using State = llvm::SmallVector<mlir::Value>;
 
@@ -44,8 +48,10 @@ private:
   Place &enter(Place *parent, llvm::ArrayRef<Axis> axes, mlir::Value index);
   void enterProgram();
   void enterPersistentProgram();
+  void scheduleCombine(int64_t length);
   Place &enterLanes(const Axes &lanes);
-  Place &enterRow(mlir::Value first, int64_t round);
+  /// The row that a thread takes after those `before` it.
+  Place &enterRow(mlir::Value first, llvm::ArrayRef<Place *> before);
   /// Gives `visit` the rows that this thread takes at once, until it has had
   /// all. Returns the last state.
   State forEachRound(
@@ -53,7 +59,9 @@ private:
       llvm::function_ref<void(llvm::ArrayRef<Place *>, State &)> visit);
   /// With `isAligned`, the kernel is told what divides it.
   mlir::Value getSize(Size size, bool isAligned = false);
-  mlir::Value getPointer(int32_t operand, bool isWritten, bool isTile);
+  /// With `bits`, it points to integers of that size.
+  mlir::Value getPointer(int32_t operand, bool isWritten, bool isTile,
+                         unsigned bits = 0);
   struct Position {
     mlir::Value offsets, mask, exists;
   };
@@ -63,6 +71,8 @@ private:
   /// The quotient of a number below 2**31, and a size that is no larger.
   mlir::Value divideSmall(mlir::Value number, Size divisor);
   mlir::Value takeDigit(const Place &place, size_t first, size_t end);
+  /// To 32 bits.
+  mlir::Value narrow(mlir::Value number);
   /// Splats those that are scalars, if any is a tile.
   void match(llvm::MutableArrayRef<mlir::Value> values);
   mlir::Value spread(mlir::Value value, mlir::Value like) {
@@ -88,15 +98,42 @@ private:
   mlir::Value evaluate(mlir::Value value, Place &where);
   mlir::Value compute(mlir::Operation *op, Place &place, Place &where);
   mlir::Value evaluateMoved(mlir::Operation *op, Place &place);
+  void prefetchLaterRow(int32_t operand, const Place &place);
   mlir::Value load(int32_t operand, Place &place);
   mlir::Value evaluate(const Sink &sink, Place &place);
   tile::StoreOp store(int32_t operand, mlir::Value value, Place &place,
                       mlir::Value condition);
+  /// Has a narrow tile stay so in the registers, and be widened again.
+  mlir::Value hide(mlir::Value held);
   /// Keeps what has been loaded at this place, and has the rest computed again.
   void forget(Place &place);
   void emitSegments(const Sink &sink);
   void emitRows();
   void emitColumns();
+
+  // StepRuns.cpp
+  /// How many rows of the operand one access takes at this place.
+  int64_t findRun(int32_t operand, const Place &place) const;
+  Position locateRun(int32_t operand, Place &first, int64_t run);
+  mlir::Value loadFromRun(int32_t operand, Place &row, int64_t run);
+  /// The last row of the run does the store.
+  void storeInRun(int32_t operand, mlir::Value value, Place &row, int64_t run);
+
+  // StepExchange.cpp
+  /// Leaves `program` with its chunk loaded, and all its sharers' partial
+  /// results known.
+  void exchange();
+  /// The arguments that vary along all of the frame.
+  llvm::SmallVector<mlir::Value> listHeld();
+  /// The one value at this place that the sinks need and that would take long
+  /// to compute again, or null.
+  mlir::Value findCostly(const Place &lanes);
+  void publish(mlir::Value partial);
+  void prefetchLaterChunk();
+  /// Returns a sharer whose results are missing, or else their count, and then
+  /// each of the partials as a tile of bits.
+  State poll(llvm::ArrayRef<mlir::Value> partials, Place &sharers,
+             mlir::Value start, mlir::Value patience);
 
   // StepReductions.cpp
   /// Each thread's or element's part of a mean and its squares. The weight and
@@ -132,10 +169,11 @@ private:
   std::map<Axes, Place *> lanePlaces;
   /// By columns.
   llvm::SmallVector<Place *> heldRows;
-  mlir::Value rowInBlock, firstRow, endRow;
+  mlir::Value rowInBlock, firstRow, endRow, rowStep, rowCount;
   mlir::Operation *openLoop = nullptr;
-  /// Of a persistent program.
-  mlir::Value leadsBlock;
+  /// Whether the program is the first of its block if it is persistent, or of
+  /// its sharers across the grid.
+  mlir::Value isLeader;
   std::map<Slot, unsigned> arguments;
 };
 

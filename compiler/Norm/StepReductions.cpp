@@ -1,8 +1,7 @@
 // A step's reductions: along its lanes, or down its rows.
 
+#include "compiler/Norm/Arithmetic.h"
 #include "compiler/Norm/StepEmitter.h"
-
-#include "mlir/Dialect/Math/IR/Math.h"
 
 using namespace mlir;
 using normc::norm::ReduceOp;
@@ -13,29 +12,14 @@ namespace normc {
 constexpr auto fused = arith::FastMathFlags::contract;
 
 static tile::ReduceKind kindOf(ReduceOp op) {
-  using Kind = tile::ReduceKind;
-  bool isFloat = isa<FloatType>(op.getType());
-  if (op.getKind() == Reduction::Max)
-    return isFloat ? Kind::Maximum : Kind::Max;
-  if (op.getKind() == Reduction::Min)
-    return isFloat ? Kind::Minimum : Kind::Min;
-  return Kind::Sum;
+  return toTileKind(op.getKind(), op.getType());
 }
 
-static Value isFinite(Builder &b, Value x) {
-  return arith::CmpFOp::create(b, arith::CmpFPredicate::OLT,
-                               math::AbsFOp::create(b, x),
-                               filled(b, x.getType(), HUGE_VAL));
-}
-
-/// Whether widening has left the bits free that so many equal terms take up.
-static bool sumsExactly(Value value, int64_t length) {
-  auto precisionOf = [](Value each) {
-    return cast<FloatType>(each.getType()).getFPMantissaWidth();
-  };
-  auto widened = value.getDefiningOp<arith::ExtFOp>();
-  return widened && llvm::Log2_64_Ceil(length) <=
-                        precisionOf(value) - precisionOf(widened.getIn());
+/// A row function's forward rounds each product before it is summed.
+static bool mayFuseProducts(ReduceOp op) {
+  auto product = op.getValue().getDefiningOp<arith::MulFOp>();
+  return !product || op->getParentOp()->hasAttr(tile::backwardAttrName) ||
+         bitEnumContainsAny(product.getFastmath(), fused);
 }
 
 ReduceOp StepEmitter::findSquares(ReduceOp mean) const {
@@ -100,6 +84,11 @@ Value StepEmitter::reduceLanes(ReduceOp op, Place &place, Place &where) {
     bool isPadded = lanes.mask && read && read.getMask() == lanes.mask &&
                     kindOf(op) == tile::ReduceKind::Sum &&
                     (binding.extentOf(axes) % 8).isSurely(0);
+    if (auto product = term.getDefiningOp<arith::MulFOp>();
+        product &&
+        (term == x ? mayFuseProducts(op) : op.getKind() == Reduction::Mean))
+      term =
+          arith::MulFOp::create(b, product.getLhs(), product.getRhs(), fused);
     return tile::ReduceOp::create(b, kindOf(op),
                                   keepIf(isPadded ? Value() : lanes.mask,
                                          spread(term, lanes.index), identity));
@@ -169,7 +158,7 @@ void StepEmitter::reduceRows(ArrayRef<ReduceOp> ops) {
   moveTo(*program);
   if (!frame.loops)
     forEachRound({}, [](ArrayRef<Place *>, State &) {});
-  Place &first = frame.loops ? enterRow(firstRow, 0) : *heldRows.front();
+  Place &first = frame.loops ? enterRow(firstRow, {}) : *heldRows.front();
   State initial;
   SmallVector<size_t> starts;
   for (ReduceOp op : ops) {
@@ -192,7 +181,8 @@ void StepEmitter::reduceRows(ArrayRef<ReduceOp> ops) {
     b.setLoc(op.getLoc());
     if (op.getKind() != Reduction::Mean) {
       Value more = tile::combine(b, b.getLoc(), kindOf(op), state[0], x);
-      if (auto sum = more.getDefiningOp<arith::AddFOp>())
+      if (auto sum = more.getDefiningOp<arith::AddFOp>();
+          sum && mayFuseProducts(op))
         sum.setFastmath(fused);
       state[0] = keepIf(row.exists, more, state[0]);
       return;
@@ -230,9 +220,7 @@ void StepEmitter::reduceRows(ArrayRef<ReduceOp> ops) {
                 next[2]};
     next += 4;
     if (isShared)
-      all = merge(all,
-                  arith::SIToFPOp::create(
-                      b, op.getType(), apply<arith::SubIOp>(endRow, firstRow)),
+      all = merge(all, arith::SIToFPOp::create(b, op.getType(), rowCount),
                   squares, /*isExact=*/false, combine);
     program->values[op] = all.mean;
     if (squares)

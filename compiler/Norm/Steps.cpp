@@ -1,5 +1,6 @@
 #include "compiler/Norm/Steps.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/ADT/DenseSet.h"
 
 #include <unordered_set>
@@ -93,20 +94,40 @@ private:
   /// Returns its level.
   int add(Sink sink, const Frame *frame) {
     Entry entry{sink, frame, 0, findNeeds(sink.value, frame)};
-    for (auto [value, isMoved] : entry.needs.loaded) {
-      if (!value.getDefiningOp())
-        continue;
-      if (!plan.buffers.contains(value)) {
-        int32_t buffer =
-            binding.addBuffer(value.getType(), binding.axes.of(value));
-        plan.buffers[value] = buffer;
-        int level = add({value, buffer},
-                        plan.homes.lookup(plan.statistics.lookup(value)));
-        levels[value] = level;
-      }
-      entry.level = std::max(entry.level, levels.lookup(value) + 1);
-    }
+    for (Operation *op : entry.needs.reductions)
+      if (frame->exchanged.contains(op))
+        keep(op->getResult(0));
+    for (auto [value, isMoved] : entry.needs.loaded)
+      if (value.getDefiningOp())
+        entry.level = std::max(entry.level, keep(value) + 1);
     return entries.emplace_back(std::move(entry)).level;
+  }
+
+  /// Gives a statistic a buffer. Returns the level of the step that fills it.
+  int keep(Value statistic) {
+    if (plan.buffers.contains(statistic))
+      return levels.lookup(statistic);
+    int32_t buffer =
+        binding.addBuffer(statistic.getType(), binding.axes.of(statistic));
+    plan.buffers[statistic] = buffer;
+    const Frame *home = plan.homes.lookup(plan.statistics.lookup(statistic));
+    if (home->exchanged.contains(statistic.getDefiningOp()))
+      clear(buffer);
+    int level = add({statistic, buffer}, home);
+    return levels[statistic] = level;
+  }
+
+  /// Before all else, marks a buffer's partial results as missing.
+  void clear(int32_t buffer) {
+    const Memory &memory = binding.memories[buffer];
+    auto type = cast<FloatType>(memory.element);
+    OpBuilder b = OpBuilder::atBlockBegin(&body);
+    Value missing = arith::ConstantFloatOp::create(
+        b, binding.function.getLoc(), type,
+        APFloat::getAllOnesValue(type.getFloatSemantics()));
+    entries.push_back({{missing, buffer},
+                       &frames.byRows(Frame::Pointwise, {}, memory.order),
+                       /*level=*/-1});
   }
 
   /// Whether the frame's programs can store all of `target`, each point once
@@ -115,12 +136,15 @@ private:
     AxisSet axes = target.getAxes(), kept = setOf(frame.grid);
     kept |= setOf(frame.byColumns ? frame.lanes : frame.rows);
     bool isWhole = frame.role == Frame::Whole || frame.role == Frame::Combine;
+    if (frame.role == Frame::Grid && axes == (kept & ~setOf(frame.sharers)))
+      return true;
     if (axes == kept)
       return isWhole || (frame.laneChunks == noAxis && !frame.byColumns);
     if (frame.role == Frame::Combine || !isSubset(kept, axes))
       return false;
     Axes lanes = frame.byColumns ? frame.lanes : binding.sort(axes & ~kept);
-    if (lanes.back() != target.order.back())
+    if (lanes.back() != target.order.back() &&
+        !(frame.rowRun > 1 && frame.rows.back() == target.order.back()))
       return false;
     if (axes == frame.getDomain())
       return true;

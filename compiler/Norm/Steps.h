@@ -21,6 +21,9 @@ struct Sink {
 };
 
 struct StepPlan {
+  /// Whether it only marks the partial results of later steps as missing.
+  bool clears() const { return level < 0; }
+
   const Frame *frame;
   /// It follows the steps of lower levels.
   int level;

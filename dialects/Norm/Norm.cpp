@@ -64,22 +64,39 @@ ArrayRef<Axis> getRebound(Operation *op) {
       .Default(ArrayRef<Axis>());
 }
 
+/// Without recursion, as a row function may be a chain of a million ops.
 AxisSet AxisAnalysis::of(Value value) {
-  if (auto found = known.find(value); found != known.end())
-    return found->second;
+  auto isKnown = [&](Value each) { return known.contains(each); };
+  for (SmallVector<Value> path{value}; !isKnown(value);) {
+    Operation *op = path.back().getDefiningOp();
+    ValueRange operands = op ? ValueRange(op->getOperands()) : ValueRange();
+    if (auto next = llvm::find_if_not(operands, isKnown);
+        next != operands.end()) {
+      path.push_back(*next);
+      continue;
+    }
+    AxisSet axes = compute(path.back());
+    known[path.pop_back_val()] = axes;
+  }
+  return known.at(value);
+}
+
+AxisSet AxisAnalysis::compute(Value value) const {
   AxisSet axes;
   Operation *op = value.getDefiningOp();
   if (!op) {
     auto argument = cast<BlockArgument>(value);
     auto function =
         cast<FunctionOpInterface>(argument.getOwner()->getParentOp());
-    return known[value] = setOf(flatten(readDims(
-               function.getArgAttr(argument.getArgNumber(), dimsAttrName))));
+    return setOf(flatten(
+        readDims(function.getArgAttr(argument.getArgNumber(), dimsAttrName))));
   }
   for (OpOperand &operand : op->getOpOperands())
     axes |= operand.getOperandNumber()
-                ? of(operand.get())
-                : of(operand.get()) & ~setOf(getRebound(op));
+                ? known.at(operand.get())
+                : known.at(operand.get()) & ~setOf(getRebound(op));
+  if (mixesColumns(op))
+    axes.set(columnAxis);
   llvm::TypeSwitch<Operation *>(op)
       .Case([&](IndexOp index) { axes = setOf(index.getAxes()); })
       .Case<SliceOp, PadOp>([&](auto window) { axes |= setOf(window.getTo()); })
@@ -88,7 +105,7 @@ AxisSet AxisAnalysis::of(Value value) {
         if (std::optional<uint32_t> chunks = reduce.getChunks())
           axes.set(*chunks);
       });
-  return known[value] = axes;
+  return axes;
 }
 
 //===- Verifiers ----------------------------------------------------------===//
@@ -118,7 +135,8 @@ static LogicalResult verifyDims(Operation *op, NamedAttribute attribute) {
 
 LogicalResult NormDialect::verifyOperationAttribute(Operation *op,
                                                     NamedAttribute attribute) {
-  bool fits = attribute.getName() == norm::stepAttrName
+  bool fits = attribute.getName() == norm::stepAttrName ||
+                      attribute.getName() == norm::rowwiseAttrName
                   ? isa<UnitAttr>(attribute.getValue())
                   : attribute.getName() == norm::extentsAttrName &&
                         isa<DenseI32ArrayAttr>(attribute.getValue());
@@ -152,6 +170,28 @@ LogicalResult SliceOp::verify() {
 LogicalResult PadOp::verify() {
   return success(succeeded(verifyAxes(*this, getFrom())) &&
                  succeeded(verifyAxes(*this, getTo())));
+}
+
+static LogicalResult verifyRowwise(Operation *op) {
+  if (!isRowwise(op->getParentOp()))
+    return op->emitOpError("must be inside a row function");
+  return success();
+}
+
+LogicalResult SwapOp::verify() { return verifyRowwise(*this); }
+
+LogicalResult GroupReduceOp::verify() {
+  if (getKind() >= Reduction::Mean)
+    return emitOpError("finds only sums and extremes");
+  return verifyRowwise(*this);
+}
+
+LogicalResult PerGroupOp::verify() {
+  if (!llvm::all_of((*this)->getUsers(), [](Operation *user) {
+        return user->hasTrait<OpTrait::IsTerminator>();
+      }))
+    return emitOpError("may only be returned");
+  return verifyRowwise(*this);
 }
 
 LogicalResult ReduceOp::verify() {

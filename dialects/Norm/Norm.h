@@ -36,8 +36,20 @@ namespace norm {
 
 inline constexpr auto extentsAttrName =
     NormDialect::ExtentsAttrHelper::getNameStr();
+inline constexpr auto rowwiseAttrName =
+    NormDialect::RowwiseAttrHelper::getNameStr();
 inline constexpr auto stepAttrName = NormDialect::StepAttrHelper::getNameStr();
 inline constexpr auto dimsAttrName = NormDialect::DimsAttrHelper::getNameStr();
+
+/// Those of a function that is marked as a row function.
+inline constexpr Axis rowAxis = 0, columnAxis = 1;
+inline bool isRowwise(mlir::Operation *function) {
+  return function->hasAttr(rowwiseAttrName);
+}
+/// Whether it is one of the ops that only such a function may have.
+inline bool mixesColumns(mlir::Operation *op) {
+  return llvm::isa<GroupReduceOp, SwapOp, PerGroupOp>(op);
+}
 
 /// The axes of each dimension of a tensor in memory.
 using Dims = llvm::SmallVector<Axes>;
@@ -53,8 +65,14 @@ llvm::ArrayRef<Axis> getRebound(mlir::Operation *op);
 class AxisAnalysis {
 public:
   AxisSet of(mlir::Value value);
+  bool variesAlong(mlir::Value value, llvm::ArrayRef<Axis> axes) {
+    return (of(value) & setOf(axes)).any();
+  }
 
 private:
+  /// Its operands' are known.
+  AxisSet compute(mlir::Value value) const;
+
   llvm::DenseMap<mlir::Value, AxisSet> known;
 };
 

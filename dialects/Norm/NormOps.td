@@ -10,7 +10,7 @@ def Norm_Dialect : Dialect {
   let cppNamespace = "::normc::norm";
   let summary = "Pure functions of tensors with named axes";
   let description = [{
-    A tensor function is a `func.func` with the attribute `norm.extents`. Its axes are named by
+    A tensor or a row function is a `func.func` with the attribute `norm.extents`. Its axes are named by
     number. Each value stands for a tensor: it has the type of one element, and varies along the
     axes of its operands. Operands meet by the names of their axes, so broadcasting, reshaping and
     permuting need no op, and pointwise work is `arith` and `math` on scalars.
@@ -22,10 +22,12 @@ def Norm_Dialect : Dialect {
     |---|---|---|
     | `norm.extents` | a function | for each axis, the formula of its extent |
     | `norm.dims` | an argument or a result | it is a tensor in memory, and these are the axes of each of its dimensions |
+    | `norm.rowwise` | a function | it is a row function, typed for any shapes. Axis 0 numbers the rows and axis 1 the columns. A call may broadcast any argument along the rows, and sum any result along them. |
     | `norm.step` | a kernel of the tile dialect | it is a step of a tensor function, and has put its loads in order |
   }];
   let discardableAttrs = (ins "::mlir::DenseI32ArrayAttr":$extents,
-                              "::mlir::ArrayAttr":$dims, "::mlir::UnitAttr":$step);
+                              "::mlir::ArrayAttr":$dims, "::mlir::UnitAttr":$rowwise,
+                              "::mlir::UnitAttr":$step);
   let hasOperationAttrVerify = 1;
   let hasRegionArgAttrVerify = 1;
   let hasRegionResultAttrVerify = 1;
@@ -35,8 +37,10 @@ def Norm_Reduction : I32EnumAttr<"Reduction", "what a reduction finds", [
     I32EnumAttrCase<"Sum", 0, "sum">,
     I32EnumAttrCase<"Max", 1, "max">,
     I32EnumAttrCase<"Min", 2, "min">,
-    I32EnumAttrCase<"Mean", 3, "mean">,
-    I32EnumAttrCase<"Squares", 4, "squares">]> {
+    I32EnumAttrCase<"UnsignedMax", 3, "umax">,
+    I32EnumAttrCase<"UnsignedMin", 4, "umin">,
+    I32EnumAttrCase<"Mean", 5, "mean">,
+    I32EnumAttrCase<"Squares", 6, "squares">]> {
   let cppNamespace = "::normc::norm";
 }
 
@@ -76,9 +80,9 @@ def Norm_ReduceOp : Norm_Op<"reduce", [AllTypesMatch<["value", "result"]>,
     if all elements are equal. `squares` is the sum of the squared distances from `mean`, which
     must be the mean of the same elements. One pass finds both.
 
-    With `by`, the reduction is a partial one. The points of `axes` are cut into chunks of equal
-    length, of which the last may be shorter, and the result has one element for each along the
-    axis `chunks`.
+    With `by`, the reduction is a partial one. The points of `axes` are cut into runs of equal
+    length, of which the last may be shorter. Those are dealt out in turn along the axis `chunks`,
+    and the result has one element for each point of that.
   }];
   let arguments = (ins Norm_Reduction:$kind, Norm_Element:$value,
                        Optional<AnyFloat>:$mean, DenseI32ArrayAttr:$axes,
@@ -118,9 +122,37 @@ def Norm_GatherOp : Norm_Op<"gather", [AllTypesMatch<["value", "result"]>]> {
 
 def Norm_DetachOp : Norm_Op<"detach", [AllTypesMatch<["value", "result"]>]> {
   let summary = "An identity that no gradient goes through";
-  let description = [{ A row function may use it too. }];
-  let arguments = (ins AnyType:$value);
-  let results = (outs AnyType:$result);
+  let arguments = (ins Norm_Element:$value);
+  let results = (outs Norm_Element:$result);
   let assemblyFormat = "$value attr-dict `:` type($value)";
   let hasVerifier = 0;
+}
+
+//===- Along the columns of a row function --------------------------------===//
+
+def Norm_Count : ConfinedAttr<I64Attr, [IntPositive]>;
+
+class Norm_ColumnOp<string mnemonic>
+    : Norm_Op<mnemonic, [AllTypesMatch<["value", "result"]>]> {
+  let results = (outs Norm_Element:$result);
+}
+
+def Norm_GroupReduceOp : Norm_ColumnOp<"group_reduce"> {
+  let summary = "Gives each column the sum or the extreme of its group of `size`";
+  let arguments = (ins Norm_Reduction:$kind, Norm_Element:$value, Norm_Count:$size);
+  let assemblyFormat = "$kind $value `by` $size attr-dict `:` type($value)";
+}
+
+def Norm_SwapOp : Norm_ColumnOp<"swap"> {
+  let summary = "Exchanges each even run of `distance` columns with the next";
+  let description = [{ A column whose partner lies past the end becomes zero. }];
+  let arguments = (ins Norm_Element:$value, Norm_Count:$distance);
+  let assemblyFormat = "$value `by` $distance attr-dict `:` type($value)";
+}
+
+def Norm_PerGroupOp : Norm_ColumnOp<"per_group"> {
+  let summary = "Marks a result of which only each group's first column is stored";
+  let description = [{ It may only be returned. }];
+  let arguments = (ins Norm_Element:$value, Norm_Count:$size);
+  let assemblyFormat = "$value `by` $size attr-dict `:` type($value)";
 }

@@ -24,8 +24,6 @@
 
 namespace normc::tile {
 
-inline constexpr auto rowwiseAttrName =
-    TileDialect::RowwiseAttrHelper::getNameStr();
 inline constexpr auto backwardAttrName =
     TileDialect::BackwardAttrHelper::getNameStr();
 inline constexpr auto splitAttrName =
@@ -34,8 +32,6 @@ inline constexpr auto gridStrideAttrName =
     TileDialect::GridStrideAttrHelper::getNameStr();
 inline constexpr auto uniformAttrName =
     TileDialect::UniformAttrHelper::getNameStr();
-inline constexpr auto perRowAttrName =
-    TileDialect::PerRowAttrHelper::getNameStr();
 inline constexpr auto weightAttrName =
     TileDialect::WeightAttrHelper::getNameStr();
 inline constexpr auto outputAttrName =

@@ -47,12 +47,10 @@ LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
     return verifyFlag(op, attribute, isa<arith::CmpIOp>(op));
   if (name == tile::gridStrideAttrName)
     return verifyFlag(op, attribute, isa<LoopLikeOpInterface>(op));
-  return verifyFlag(op, attribute,
-                    isa<FunctionOpInterface>(op) &&
-                        (name == tile::rowwiseAttrName ||
-                         name == tile::backwardAttrName ||
-                         (name == tile::splitAttrName &&
-                          !op->hasAttr(tile::rowwiseAttrName))));
+  return verifyFlag(
+      op, attribute,
+      isa<FunctionOpInterface>(op) &&
+          (name == tile::backwardAttrName || name == tile::splitAttrName));
 }
 
 LogicalResult
@@ -73,9 +71,7 @@ LogicalResult TileDialect::verifyRegionArgAttribute(Operation *op, unsigned,
         op, attribute,
         (name == tile::outputAttrName && isa<PointerType>(type)) ||
             (name == tile::weightAttrName &&
-             op->hasAttr(tile::backwardAttrName)) ||
-            (name == tile::perRowAttrName &&
-             op->hasAttr(tile::rowwiseAttrName) && type.isIntOrFloat()));
+             op->hasAttr(tile::backwardAttrName)));
   auto assumed = dyn_cast<AssumeAttr>(attribute.getValue());
   if (!assumed)
     return op->emitOpError("needs a #tile.assume for ") << attribute.getName();

@@ -18,10 +18,6 @@ def Tile_Dialect : Dialect {
     `math`, and control flow is `scf`. Nothing widens or broadcasts implicitly, and
     8- and 16-bit floats are only ever converted, selected and stored.
 
-    A function marked `tile.rowwise` is a row function instead: a pure function
-    of rows (`tensor<?xT>`), per-row scalars (arguments marked `tile.per_row`)
-    and plain scalars.
-
     There are no tiles of pointers. An access names a scalar base and 64-bit
     offsets, so the operands that it may touch are known and no address wraps.
 
@@ -29,22 +25,20 @@ def Tile_Dialect : Dialect {
 
     | attribute | on | meaning |
     |---|---|---|
-    | `tile.rowwise` | a function | it is a row function |
     | `tile.backward` | a function | it is a derived backward, whose sums have one order in any batch |
     | `tile.split` | a kernel | the rows of its 2-D tiles have been given threads of their own |
     | `tile.grid_stride` | a loop | it is the loop of a persistent program |
     | `tile.uniform` | a comparison of tiles | it has one outcome in each vector of its layout |
-    | `tile.per_row` | a scalar argument of a row function | each row has its own |
     | `tile.weight` | an argument or a result of a backward | it is a weight, or a weight's gradient, to judge by its use |
     | `tile.output` | a pointer argument | it is only written, in whole cache lines |
     | `tile.assume` | an argument | a `#tile.assume` |
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect"];
   let discardableAttrs = (ins
-      "::mlir::UnitAttr":$rowwise, "::mlir::UnitAttr":$backward,
+      "::mlir::UnitAttr":$backward,
       "::mlir::UnitAttr":$split, "::mlir::UnitAttr":$grid_stride,
       "::mlir::UnitAttr":$uniform,
-      "::mlir::UnitAttr":$per_row, "::mlir::UnitAttr":$weight,
+      "::mlir::UnitAttr":$weight,
       "::mlir::UnitAttr":$output, "AssumeAttr":$assume);
   let hasOperationAttrVerify = 1;
   let hasRegionArgAttrVerify = 1;

@@ -14,16 +14,8 @@ using namespace mlir;
 
 namespace normc::tile {
 
-LogicalResult WidthOp::verify() {
-  for (Operation *op = *this; op; op = op->getParentOp())
-    if (op->hasAttr(rowwiseAttrName))
-      return success();
-  return emitOpError("must be inside a row function");
-}
-
 OpFoldResult SplatOp::fold(FoldAdaptor adaptor) {
-  if (!isa_and_present<IntegerAttr, FloatAttr>(adaptor.getScalar()) ||
-      !getType().hasStaticShape())
+  if (!isa_and_present<IntegerAttr, FloatAttr>(adaptor.getScalar()))
     return {};
   return SplatElementsAttr::get(getType(), adaptor.getScalar());
 }
@@ -80,14 +72,6 @@ LogicalResult GroupReduceOp::verify() {
 }
 
 LogicalResult SwapOp::verify() { return verifyWords(*this); }
-
-LogicalResult PerGroupOp::verify() {
-  if (!llvm::all_of((*this)->getUsers(), [](Operation *user) {
-        return user->hasTrait<OpTrait::ReturnLike>();
-      }))
-    return emitOpError("may only be returned");
-  return success();
-}
 
 int64_t groupSizeOf(Operation *op) {
   if (auto swap = dyn_cast<SwapOp>(op))

@@ -51,13 +51,6 @@ def Tile_RowIdOp : Tile_Op<"row_id", [Pure]> {
   let assemblyFormat = "attr-dict";
 }
 
-def Tile_WidthOp : Tile_Op<"width", [Pure]> {
-  let summary = "The length of the rows of a row function";
-  let results = (outs I64:$result);
-  let assemblyFormat = "attr-dict";
-  let hasVerifier = 1;
-}
-
 def Tile_IterationOp : Tile_Op<"iteration", [Pure]> {
   let summary = "Which of the `count` iterations of its grid-stride loop a persistent program is in";
   let description = [{
@@ -172,22 +165,12 @@ def Tile_SwapOp : Tile_Op<"swap", [Pure, AllTypesMatch<["tile", "result"]>]> {
   let description = [{
     The elements have 32 or 64 bits, and one whose partner lies past the end
     becomes zero. Only a distance that is a power of two can be lowered.
-    `tile-expand-rows` replaces any other by computing the operand again, from
+    `norm-expand-rows` replaces any other by computing the operand again, from
     loads at the partners.
   }];
   let arguments = (ins Tile_Row:$tile, Tile_Count:$distance);
   let results = (outs Tile_Row:$result);
   let assemblyFormat = "$tile `by` $distance attr-dict `:` type($tile)";
-  let hasVerifier = 1;
-}
-
-def Tile_PerGroupOp : Tile_Op<"per_group",
-    [Pure, AllTypesMatch<["tile", "result"]>]> {
-  let summary = "Marks a result of which only each group's first element is stored";
-  let description = [{ A row function may only return it. }];
-  let arguments = (ins Tile_Row:$tile, Tile_Count:$size);
-  let results = (outs Tile_Row:$result);
-  let assemblyFormat = "$tile `by` $size attr-dict `:` type($tile)";
   let hasVerifier = 1;
 }
 
@@ -232,12 +215,14 @@ def Tile_LoadOp : Tile_Op<"load", [AttrSizedOperandSegments,
     its use. A `shifted` one is of a peeled tile whose own row is aligned, as a
     weight's is, so each vector is cut from two aligned ones. `uniform` says that each
     aligned run of so many elements has one offset and one mask, so it is read once.
+    A `fresh` load sees what other programs have written with atomics, in time.
   }];
   let arguments = (ins Arg<Tile_PointerType, "", [MemRead]>:$base,
                        Tile_Offsets:$offsets, Optional<Tile_Mask>:$mask,
                        Optional<Tile_Value>:$other,
                        Tile_CountOrOne:$vector, UnitAttr:$pipelined,
-                       UnitAttr:$shifted, Tile_CountOrOne:$uniform);
+                       UnitAttr:$shifted, Tile_CountOrOne:$uniform,
+                       UnitAttr:$fresh);
   let results = (outs Tile_Value:$result);
   let assemblyFormat = [{
     $base `[` $offsets `]` (`if` $mask^)? (`else` $other^)? attr-dict
@@ -302,6 +287,14 @@ def Tile_PrefetchOp : Tile_Op<"prefetch"> {
   let summary = "Asks for `length` elements, which need not be valid, to be brought into the cache";
   let arguments = (ins Tile_PointerType:$base, I64:$offset, Tile_CountOrOne:$length);
   let assemblyFormat = "$base `[` $offset `]` attr-dict `:` qualified(type($base))";
+}
+
+def Tile_PrefetchEachOp : Tile_Op<"prefetch_each"> {
+  let summary = "Asks the cache for the element at each offset, which need not be valid";
+  let arguments = (ins Tile_PointerType:$base, 1DTensorOf<[I64]>:$offsets);
+  let assemblyFormat = [{
+    $base `[` $offsets `]` attr-dict `:` qualified(type($base)) `,` type($offsets)
+  }];
 }
 
 def Tile_PrivateOp : Tile_Op<"private"> {

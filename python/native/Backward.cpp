@@ -10,6 +10,13 @@
 
 namespace normc::python {
 
+/// PyTorch takes an empty tensor for contiguous, whatever its strides are.
+static nb::object makeContiguous(nb::handle tensor) {
+  return nb::cast<int64_t>(tensor.attr("numel")())
+             ? tensor.attr("contiguous")()
+             : tensor.attr("new_empty")(tensor.attr("shape"));
+}
+
 Backward::Backward(normc_tape *tape, const Definition &definition,
                    const normc_call &call, std::span<const Tensor> inputs,
                    nb::object schedule)
@@ -117,7 +124,7 @@ nb::tuple Backward::launch(const nb::tuple &saved,
   size_t keptCount = views.size();
   bool isPrecompiled = normc_derivative_is_precompiled(getDerivative()) != 0;
   for (nb::handle gradient : given.first(countResults()))
-    add(isPrecompiled && !gradient.is_none() ? gradient.attr("contiguous")()
+    add(isPrecompiled && !gradient.is_none() ? makeContiguous(gradient)
                                              : nb::borrow(gradient),
         "gradient");
   void *stream = Tensor::openArguments(tensors);

@@ -56,10 +56,14 @@ public:
         return program;
     refuseArgument(
         "the artifact has no code for " + call.getDeclaration().name +
-        (hasTarget ? " with " + describeLayouts(call) +
-                         "; build it for tensors with these extents, strides "
-                         "and alignment, or with ? for an extent"
-                   : " that runs on " + place.name));
+        (hasTarget
+             ? " with " + describeLayouts(call) +
+                   "; build it for tensors with these extents, strides "
+                   "and alignment, or with ? for an extent, and with "
+                   "out= only if the call overwrites that input"
+             : " that runs on " + place.name +
+                   (place.isSimulated() ? ", and only source can be simulated"
+                                        : "")));
   }
 
   const std::string &digest;

@@ -19,9 +19,9 @@ static Compiled compileCall(const BoundCall &call, Stage stage) {
   return compileVariant(instance.typed, instance.getRequest(call), stage);
 }
 
-/// A tensor function may have several kernels, whose texts follow each other.
+/// A planned call may have several kernels, whose texts follow each other.
 static std::string emitAll(const BoundCall &call, Stage stage, bool isText) {
-  if (call.getDeclaration().form != FunctionForm::Tensors)
+  if (!call.isPlanned())
     return compileCall(call, stage).artifact.code;
   auto [program, purposes] = planCall(call, JitInstance::findSchedule(call));
   if (!isText && program.steps.size() != 1)
@@ -36,7 +36,7 @@ static std::string emitAll(const BoundCall &call, Stage stage, bool isText) {
 }
 
 std::string emit(const BoundCall &call, const std::string &form) {
-  if (form == "norm" && call.getDeclaration().form == FunctionForm::Tensors)
+  if (form == "norm" && call.getDeclaration().hasResults())
     return JitInstance::of(call).typed.ir;
   if (form == "tile" || form == "llvm")
     return emitAll(call, form == "tile" ? Stage::Tile : Stage::LLVM,
@@ -135,7 +135,7 @@ static std::string explainKernel(const BoundCall &call,
 std::string explain(const BoundCall &call) {
   std::string tuned = "normc tune found it, and keeps it in " +
                       TuningTable::findFile().string();
-  if (call.getDeclaration().form != FunctionForm::Tensors) {
+  if (!call.isPlanned()) {
     Compiled compiled = compileCall(call, Stage::Code);
     if (JitInstance::of(call).getRequest(call).schedule !=
         call.getRequest().schedule)
@@ -145,7 +145,7 @@ std::string explain(const BoundCall &call) {
   std::string_view schedule = JitInstance::findSchedule(call);
   auto [program, purposes] = planCall(call, schedule);
   std::string text;
-  if (schedule != call.getRequest().schedule)
+  if (!schedule.empty() && schedule != call.getRequest().schedule)
     text = formatv("{0}: {1}\n\n", schedule, tuned);
   for (auto [i, step] : llvm::enumerate(program.steps)) {
     Compiled compiled =

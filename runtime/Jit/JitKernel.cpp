@@ -1,5 +1,6 @@
 #include "runtime/Jit/JitKernel.h"
 
+#include "compiler/Frontend/Frontend.h"
 #include "runtime/Artifact/ArtifactFile.h"
 #include "runtime/Artifact/Matching.h"
 #include "runtime/Devices/Warnings.h"
@@ -49,6 +50,14 @@ VariantRequest JitInstance::getRequest(const BoundCall &call) const {
   return request;
 }
 
+/// A schedule that is pinned, tuned or preloaded is that of a row's kernel.
+bool JitInstance::plansTransposed(const BoundCall &call) const {
+  VariantRequest request = getRequest(call);
+  return typed.canBePlanned && !request.numWarpsHint &&
+         Schedule::parse(request.schedule) == Schedule() &&
+         !findPreloaded(digest, call.getRequest());
+}
+
 LoadedProgram JitInstance::load(const BoundCall &call) {
   if (const StoredVariant *variant = findPreloaded(digest, call.getRequest()))
     return loadStored(*variant, *call.getRequest().place);
@@ -69,9 +78,10 @@ LoadedProgram JitInstance::load(const BoundCall &call) {
   }
 }
 
-static Declaration declarationOf(const frontend::Function &function) {
+static Declaration declarationOf(const frontend::FunctionRef &source) {
+  const frontend::Function &function = *source.function;
   Declaration declaration{function.name, function.signature, function.doc,
-                          function.form};
+                          frontend::findFormOfCalls(source)};
   for (const frontend::Parameter &parameter : function.parameters) {
     const std::optional<frontend::Expr> &value = parameter.defaultValue;
     declaration.parameters.push_back(
@@ -84,7 +94,7 @@ static Declaration declarationOf(const frontend::Function &function) {
 }
 
 JitKernel::JitKernel(const frontend::FunctionRef &source)
-    : Kernel(declarationOf(*source.function)), source(source) {}
+    : Kernel(declarationOf(source)), source(source) {}
 
 JitKernel::JitKernel(Declaration declaration, frontend::FunctionRef source,
                      Typer typer, const TypedKernel *original)

@@ -37,6 +37,8 @@ public:
   /// The call's, with a tuned schedule if there is one.
   VariantRequest getRequest(const BoundCall &call) const;
   const LoadedProgram &findProgram(BoundCall &call) override;
+  bool plansTransposed(const BoundCall &call) const override;
+  const LoadedProgram *findTransposed(BoundCall &call) override;
   /// Of a tensor function: the call's own, or else a tuned one.
   static std::string_view findSchedule(const BoundCall &call);
 
@@ -51,6 +53,8 @@ private:
   WidthBudget &widths;
   Memo<Guarded<LoadedProgram>> programs;
   mutable Memo<std::string> tuned;
+  /// Of a row function: how many more programs it may plan.
+  std::atomic<int64_t> plansLeft = 2 * WidthBudget::capacity;
 };
 
 class JitKernel : public Kernel {

@@ -19,6 +19,10 @@ TargetInfo targetFor(const Place &place) {
     target.clusterBlocks =
         std::min(target.clusterBlocks, place.gpu->clusterBlocks);
     target.profile.cacheBytes = place.gpu->cacheBytes;
+    // An SM holds four of them.
+    int64_t &sharers = target.profile.frames.mostSharers;
+    sharers =
+        std::min(sharers, 2 * (place.gpu->smCount - place.gpu->withheldSms));
     target.fencesShared = place.gpu->fencesShared;
     return target;
   }

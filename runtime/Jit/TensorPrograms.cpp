@@ -1,4 +1,4 @@
-// Types a tensor function for a call, and plans and loads its programs.
+// Plans and loads the programs of tensor functions, and of transposed rows.
 
 #include "runtime/Jit/Interruptible.h"
 #include "runtime/Jit/JitKernel.h"
@@ -50,6 +50,8 @@ TensorProgram planCall(const BoundCall &call, std::string_view schedule) {
 }
 
 std::string_view JitInstance::findSchedule(const BoundCall &call) {
+  if (call.getDeclaration().form == FunctionForm::Rows)
+    return {};
   if (const char *given = call.getCall().schedule; given && *given)
     return given;
   const TuningTable &table = TuningTable::get();
@@ -76,18 +78,35 @@ const LoadedProgram &JitInstance::findProgram(BoundCall &call) {
   Key key;
   key.add(&call.getPlace());
   key.addText(schedule);
+  // A row function's types have no ranks.
+  for (const Operand &operand : call.getOperands())
+    key.add(static_cast<uint8_t>(operand.tensor ? operand.tensor->shape.size()
+                                                : 0));
   return programs.get(key.str(), std::make_unique<Guarded<LoadedProgram>>)
       .get(
           [&](const LoadedProgram &program) {
             return call.meets(program.formulas, &program);
           },
           [&] {
+            if (call.getDeclaration().form == FunctionForm::Rows &&
+                plansLeft-- <= 0)
+              throw Failure(ErrorKind::Source, "it has too many programs");
             return std::make_unique<LoadedProgram>(
                 planCall(call, schedule)
                     .program.map([](const KernelRequest &step) {
                       return loadVariant(step.typed, step.get());
                     }));
           });
+}
+
+/// A row function serves any layout, so the planner's limits are not its own.
+const LoadedProgram *JitInstance::findTransposed(BoundCall &call) try {
+  return &findProgram(call);
+} catch (const Failure &failure) {
+  if (failure.kind != ErrorKind::Source)
+    throw;
+  plansLeft = 0;
+  return nullptr;
 }
 
 } // namespace normc

@@ -63,7 +63,9 @@ std::vector<Candidate> listCandidates(const BoundCall &call) {
   VariantRequest request = call.getRequest();
   request.place = &request.place->forStream(nullptr);
   Compiled usual = compileVariant(instance.typed, request, Stage::Tile);
-  std::vector<Candidate> candidates{{usual.artifact.plan.schedule.str()}};
+  std::vector<Candidate> candidates{{call.getSignature().isTransposed()
+                                         ? "default"
+                                         : usual.artifact.plan.schedule.str()}};
   for (const Schedule &schedule :
        listSchedules(usual.facts, targetFor(*request.place)))
     if (schedule != usual.artifact.plan.schedule)

@@ -135,9 +135,10 @@ TuningTable TuningTable::read(const fs::path &file) {
                       entry.at("default_microseconds")};
         Schedule::parse(result.schedule);
         if (std::string rows = entry.at("rows");
-            rows != "aligned" && rows != "peeled" && rows != "unaligned")
+            rows != "aligned" && rows != "peeled" && rows != "unaligned" &&
+            rows != "transposed")
           throw std::runtime_error(
-              "\"rows\" is not aligned, peeled or unaligned");
+              "\"rows\" is not aligned, peeled, unaligned or transposed");
         table.entries[{
             entry.at("device"), entry.at("call"), entry.value("meaning", ""),
             readInteger<int64_t>(entry.at("width")), entry.at("rows")}] =

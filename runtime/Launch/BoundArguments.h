@@ -47,7 +47,7 @@ public:
 
   // Of a tensor function.
 
-  /// In a BoundCall the results follow, with their twins for bits.
+  /// In a planned BoundCall the results follow, with their twins for bits.
   std::span<const Operand> getOperands() const {
     return {operands.data(), operands.size()};
   }

@@ -79,14 +79,20 @@ VariantRequest BoundCall::getRequest() const {
           {parameters.layout.data(), parameters.layout.size()}};
 }
 
+const LoadedProgram &BoundCall::findProgram() {
+  if (planned && kernel.declaration.form == FunctionForm::Rows) {
+    if (const LoadedProgram *program = instance->findTransposed(*this))
+      return *program;
+    planned = false;
+  }
+  return planned ? instance->findProgram(*this) : instance->getVariant(*this);
+}
+
 /// How a context's SMs are grouped decides which clusters fit, and
 /// the driver tells that only of loaded code.
 const LoadedProgram &BoundCall::findVariantThatFits() {
   while (true) {
-    const LoadedProgram &program =
-        kernel.declaration.form == FunctionForm::Tensors
-            ? instance->findProgram(*this)
-            : instance->getVariant(*this);
+    const LoadedProgram &program = findProgram();
     auto tooLarge =
         std::ranges::find_if(program.steps, [](const Step<SharedCode> &step) {
           return step.code->schedule.blocksPerRow > 1 &&
@@ -109,7 +115,7 @@ void BoundCall::launch() {
     return;
   // Finding it may change the place.
   const LoadedProgram &program = findVariantThatFits();
-  if (kernel.declaration.form == FunctionForm::Tensors)
+  if (planned)
     run(program, getOperands(), getSizes(), call, *place, device);
   else
     run(program, signature, call, *place, device);

@@ -17,7 +17,10 @@ public:
   void launch();
 
   const Place &getPlace() const { return *place; }
-  /// Computes a tensor function's program's formulas, and says whether their
+  /// Whether its program is planned for its layout, and has formulas. That is
+  /// so for a tensor function, and for transposed rows.
+  bool isPlanned() const { return planned; }
+  /// Computes a planned program's formulas, and says whether their
   /// guards hold. Until it is loaded, only that answer is right.
   bool meets(const Formulas &formulas, const LoadedProgram *program);
   std::span<const View> getResults() const {
@@ -25,8 +28,8 @@ public:
   }
   const Signature &getSignature() const { return signature; }
   VariantRequest getRequest() const;
-  /// "aligned", "peeled" or "unaligned". It is empty unless this is a call of a
-  /// row function, with code for its very width.
+  /// "aligned", "peeled", "unaligned" or "transposed". It is empty unless this
+  /// is a call of a row function, with code for its very width.
   std::string_view describeAlignment() const;
   /// If the request is for rows that can be peeled, makes it the one that any
   /// other misaligned rows would have, and says so.
@@ -43,6 +46,7 @@ public:
 
 private:
   // BoundCall.cpp
+  const LoadedProgram &findProgram();
   const LoadedProgram &findVariantThatFits();
   void checkResultCount(size_t count) const;
   /// What the call gives or allocates for it. Null strides are contiguous.
@@ -51,6 +55,7 @@ private:
 
   // RowBinding.cpp
   void bindRows();
+  bool addResultOperands();
 
   // TensorBinding.cpp
   void bindTensors();
@@ -68,7 +73,7 @@ private:
   /// Reserved ahead, because the signature points into it.
   SmallList<View, 4> results;
   int64_t length = 0;
-  bool hasWork = false;
+  bool hasWork = false, planned = false;
 };
 
 } // namespace normc

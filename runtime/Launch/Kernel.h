@@ -84,6 +84,12 @@ public:
   const LoadedProgram &getVariant(const BoundCall &call);
   /// That of a tensor function. The call is left with its formulas' values.
   virtual const LoadedProgram &findProgram(BoundCall &call) = 0;
+  /// Whether this call of a row function, whose rows are transposed, is to be
+  /// planned.
+  virtual bool plansTransposed(const BoundCall &) const { return false; }
+  /// As findProgram, for such a call. Null if it is left to a variant after
+  /// all.
+  virtual const LoadedProgram *findTransposed(BoundCall &) { return nullptr; }
   /// Whether this width is to have code of its own.
   virtual bool specialises(int64_t width) = 0;
 

@@ -33,11 +33,11 @@ struct Program {
     return other;
   }
 
-  /// For each: the operand, a result, whose partial sums it holds. In a tensor
-  /// function's program: the formula of its bytes.
+  /// For each: the operand, a result, whose partial sums it holds. In a planned
+  /// program: the formula of its bytes.
   std::vector<int32_t> buffers;
   std::vector<Step<Code>> steps;
-  /// Of a tensor function: those that follow its instance's.
+  /// Of a planned program: those that follow its instance's.
   Formulas formulas;
 };
 
@@ -47,7 +47,7 @@ using LoadedProgram = Program<SharedCode>;
 /// `device`. Throws Failure.
 void run(const LoadedProgram &program, const Signature &signature,
          const normc_call &call, const Place &place, DLDevice device);
-/// The same for a tensor function, whose formulas have these values.
+/// The same for a planned program, whose formulas have these values.
 void run(const LoadedProgram &program, std::span<const Operand> operands,
          std::span<const int64_t> sizes, const normc_call &call,
          const Place &place, DLDevice device);

@@ -1,6 +1,7 @@
 // Calls of row functions.
 
 #include "runtime/Launch/BoundCall.h"
+#include "runtime/Launch/Overlap.h"
 #include "support/Arithmetic.h"
 
 #include <utility>
@@ -58,12 +59,38 @@ void BoundCall::bindRows() {
   length = policy.isConstant
                ? width
                : generalLength(width, policy.period > 1 || ofWidth.divisor > 1);
+  planned = isGpu && hasWork && policy.isConstant && signature.isTransposed() &&
+            instance->plansTransposed(*this) && addResultOperands();
+}
+
+/// As for a tensor function, whose results may each be only one of its inputs.
+/// The signature has refused any other overlap.
+bool BoundCall::addResultOperands() {
+  size_t inputs = operands.size();
+  for (const View &result : results) {
+    int64_t twin = -1;
+    for (size_t i = 0; i < inputs; ++i) {
+      const View *input = operands[i].tensor;
+      if (!input || !rangesOverlap(result, *input) ||
+          !mayOverlap(result, *input))
+        continue;
+      if (twin >= 0 || input->shape != result.shape) {
+        operands.resize(inputs);
+        return false;
+      }
+      twin = static_cast<int64_t>(i);
+    }
+    operands.push_back({&result, static_cast<uint64_t>(twin)});
+  }
+  return true;
 }
 
 std::string_view BoundCall::describeAlignment() const {
   const Signature::WidthPolicy &policy = signature.policy;
   if (!policy.isConstant)
     return {};
+  if (policy.wantsAlignment && signature.isTransposed())
+    return "transposed";
   if (policy.period > 1)
     return "peeled";
   return !policy.wantsAlignment || signature.isAligned() ? "aligned"

@@ -186,6 +186,20 @@ bool Signature::isAligned() const {
   });
 }
 
+bool Signature::isTransposed() const {
+  // Fewer fill no sector of the cache.
+  constexpr int64_t leastRows = 16;
+  auto first = std::ranges::find_if(
+      entries, [&](const Entry &entry) { return hasOwnRows(entry); });
+  if (width < 2 || first == entries.end() || first->isResult)
+    return false;
+  const View &view = *first->operand.tensor;
+  for (size_t i = 0; view.strides.back() > 1 && i < axes.size(); ++i)
+    if (strideOf(view, axes[i]) == 1 && extents[i] >= leastRows)
+      return true;
+  return false;
+}
+
 RowLayout Signature::getLayout() const {
   return {inputCount,
           static_cast<int32_t>(entries.size()) - inputCount,

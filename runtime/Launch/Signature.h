@@ -94,6 +94,8 @@ public:
   int64_t findPeriod() const;
   /// Whether each operand that has rows of its own starts them on a vector.
   bool isAligned() const;
+  /// Whether the first such operand has its neighbours in memory in other rows.
+  bool isTransposed() const;
   void listParameters(Parameters &parameters) const;
 
   /// Of a persistent call. The buffers are left to add.

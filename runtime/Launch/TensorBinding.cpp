@@ -78,6 +78,7 @@ void BoundCall::addTensorResult(const View &view, size_t inputCount) {
 }
 
 void BoundCall::bindTensors() {
+  planned = true;
   const Typing &typing = instance->typing;
   size_t own = typing.results.size(), inputCount = operands.size();
   size_t count = own;

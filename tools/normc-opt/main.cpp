@@ -2,7 +2,7 @@
 
 #include "compiler/Driver/Passes.h"
 #include "compiler/Lowering/Lanes.h"
-#include "compiler/Norm/Differentiate.h"
+#include "compiler/Norm/Passes.h"
 #include "compiler/Targets/Targets.h"
 #include "compiler/Tile/Transforms/Passes.h"
 #include "dialects/Norm/Norm.h"

@@ -11,6 +11,17 @@ Axes AxisTable::add(Size extent) {
   return {static_cast<Axis>(entries.size() - 1)};
 }
 
+Axes AxisTable::addSlice(ArrayRef<Axis> from, Size start, int64_t step,
+                         Size length, ArrayRef<Axis> others) {
+  auto [slice, isNew] =
+      slices.try_emplace({resolve(from), start.getId(), step, length.getId()});
+  if (isNew || llvm::any_of(resolve(slice->second), [&](Axis axis) {
+        return llvm::is_contained(resolve(others), axis);
+      }))
+    slice->second = add(length);
+  return slice->second;
+}
+
 Axes AxisTable::resolve(ArrayRef<Axis> axes) const {
   Axes resolved;
   for (Axis axis : axes)

@@ -18,6 +18,10 @@ public:
 
   /// A new axis, or none for an extent of 1.
   Axes add(Size extent);
+  /// For a slice of a tensor that has the axes `others` too. Equal slices get
+  /// one axis, so that they can be one value.
+  Axes addSlice(llvm::ArrayRef<Axis> from, Size start, int64_t step,
+                Size length, llvm::ArrayRef<Axis> others = {});
   Axes resolve(llvm::ArrayRef<Axis> axes) const;
   Size extentOf(llvm::ArrayRef<Axis> axes) const;
 
@@ -46,6 +50,7 @@ private:
   Sizes &sizes;
   std::vector<Entry> entries;
   std::set<Axes> tensors;
+  std::map<std::tuple<Axes, FormulaId, int64_t, FormulaId>, Axes> slices;
 };
 
 } // namespace normc::frontend

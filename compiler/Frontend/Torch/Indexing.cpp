@@ -8,14 +8,7 @@ using namespace mlir;
 using llvm::Expected;
 
 namespace normc::frontend {
-namespace {
 
-struct Span {
-  Size start, length;
-  int64_t step;
-};
-
-/// By Python's rules.
 Expected<Span> findSpan(Tensors &t, const Slice &slice, Size extent) {
   std::array<Size, 2> ends{t.sizes.constant(0), extent};
   for (auto [end, bound] : llvm::zip(ends, slice.bounds)) {
@@ -32,6 +25,12 @@ Expected<Span> findSpan(Tensors &t, const Slice &slice, Size extent) {
   Size length = (ends[1] - ends[0]).max(0);
   return Span{ends[0], step > 1 ? (length - 1) / step + 1 : length, step};
 }
+
+bool isEllipsis(const Object &index) {
+  return index.as<Symbol>() && index.as<Symbol>()->path == "...";
+}
+
+namespace {
 
 Expected<Size> findPlace(Tensors &t, const Object &index, Size extent) {
   Size place = NORMC_TRY(t.toSize(index, "an index"));
@@ -91,10 +90,6 @@ Expected<Array> gather(Tensors &t, const Array &table, size_t dim,
   return t.create(element, listResult());
 }
 
-bool isEllipsis(const Object &index) {
-  return index.as<Symbol>() && index.as<Symbol>()->path == "...";
-}
-
 Expected<Object> indexArray(Tensors &t, Array array, Args items) {
   size_t named = llvm::count_if(items, [](const Object &item) {
     return !item.isNone() && !isEllipsis(item);
@@ -127,7 +122,9 @@ Expected<Object> indexArray(Tensors &t, Array array, Args items) {
       Span span = slice ? NORMC_TRY(findSpan(t, *slice, from.extent))
                         : Span{NORMC_TRY(findPlace(t, item, from.extent)),
                                t.sizes.constant(1), 1};
-      Dim to = t.addDim(span.length);
+      Dim to{t.axes.addSlice(from.axes, span.start, span.step, span.length,
+                             t.listAxes(array.dims)),
+             span.length};
       t.storages[array.storage].isShared = true;
       array = t.window(array, from.axes, to, span.start, span.step);
       t.storages[array.storage].isShared = true;

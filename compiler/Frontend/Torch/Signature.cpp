@@ -1,8 +1,7 @@
-// A tensor function's arguments and results.
+#include "compiler/Frontend/Torch/Signature.h"
 
 #include "compiler/Frontend/Frontend.h"
 #include "compiler/Frontend/Interpreter.h"
-#include "compiler/Frontend/Torch/Tensors.h"
 
 using namespace mlir;
 
@@ -43,24 +42,19 @@ Object addArgument(Tensors &t, Block &body, const ArgumentType &type) {
   if (type.kind == ArgumentType::Known)
     return {type.constant};
   auto operand = static_cast<int32_t>(body.getNumArguments());
-  DType dtype = type.isTensor()                      ? type.dtype
-                : type.kind == ArgumentType::Integer ? DType::Int64
-                                                     : DType::Float64;
-  Value value = body.addArgument(t.e.typeOf(dtype), t.e.builder.getLoc());
-  if (!type.isTensor()) {
-    Size bits = t.sizes.leaf(Formula::Number, operand);
-    if (type.kind == ArgumentType::Integer)
-      return {bits};
-    return {Real{value, std::bit_cast<double>(bits.getExample()), {bits}}};
+  if (type.isTensor()) {
+    Array array = addTensorArgument(t, body, type.dtype);
+    findMemoryOrder(t, array, operand);
+    return {array};
   }
-  std::vector<Dim> dims;
-  dims.reserve(type.rank);
-  for (int32_t dim = 0; dim < type.rank; ++dim)
-    dims.push_back(t.addDim(t.sizes.leaf(Formula::Extent, operand, dim)));
-  Array array = t.create({value, dtype}, dims);
-  t.storages.back().operand = operand;
-  findMemoryOrder(t, array, operand);
-  return {array};
+  bool isInteger = type.kind == ArgumentType::Integer;
+  Value value =
+      body.addArgument(t.e.typeOf(isInteger ? DType::Int64 : DType::Float64),
+                       t.e.builder.getLoc());
+  Size bits = t.sizes.leaf(Formula::Number, operand);
+  if (isInteger)
+    return {bits};
+  return {Real{value, std::bit_cast<double>(bits.getExample()), {bits}}};
 }
 
 std::vector<int32_t> findSources(Value result) {
@@ -103,9 +97,10 @@ public:
   }
 
   void apply(Operation &op) {
+    if (!isa<norm::NormDialect>(op.getDialect()))
+      return;
     for (NamedAttribute each : op.getAttrDictionary())
-      if (auto axes = dyn_cast<DenseI32ArrayAttr>(each.getValue());
-          axes && isa<norm::NormDialect>(op.getDialect()))
+      if (auto axes = dyn_cast<DenseI32ArrayAttr>(each.getValue()))
         op.setAttr(each.getName(),
                    t.e.builder.getDenseI32ArrayAttr(apply(axes.asArrayRef())));
   }
@@ -118,6 +113,56 @@ private:
 };
 
 } // namespace
+
+Array addTensorArgument(Tensors &t, Block &body, DType dtype) {
+  auto operand = static_cast<int32_t>(body.getNumArguments());
+  Value value = body.addArgument(t.e.typeOf(dtype), t.e.builder.getLoc());
+  std::vector<Dim> dims(t.sizes.getExample()[operand].shape.size());
+  for (auto [i, dim] : llvm::enumerate(dims))
+    dim = t.addDim(
+        t.sizes.leaf(Formula::Extent, operand, static_cast<int32_t>(i)));
+  Array array = t.create({value, dtype}, dims);
+  t.storages.back().operand = operand;
+  return array;
+}
+
+void describeResult(Tensors &t, const Array &array, Typing &typing) {
+  typing.results.push_back({.kind = ArgumentType::Array,
+                            .dtype = array.dtype,
+                            .rank = static_cast<int32_t>(array.dims.size())});
+  ResultShape &shape = typing.shapes.emplace_back();
+  shape.order = t.findOrder(array);
+  shape.sources = findSources(t.read(array).value);
+  for (const Dim &dim : array.dims)
+    shape.extents.push_back(dim.extent.getId());
+}
+
+llvm::Error finishFunction(Tensors &t, func::FuncOp function,
+                           ArrayRef<Array> inputs, ArrayRef<Array> results) {
+  Emitter &e = t.e;
+  Block &body = function.front();
+  SmallVector<Value> values;
+  for (const Array &array : results)
+    values.push_back(e.cast(t.read(array), array.dtype).value);
+  func::ReturnOp::create(e.builder, values);
+  function.setType(e.builder.getFunctionType(body.getArgumentTypes(),
+                                             ValueRange(values).getTypes()));
+  Numbering numbering(t);
+  for (const Array &input : inputs)
+    function.setArgAttr(t.storages[input.storage].operand, norm::dimsAttrName,
+                        numbering.apply(input));
+  for (Operation &op : body)
+    numbering.apply(op);
+  for (auto [i, array] : llvm::enumerate(results))
+    function.setResultAttr(i, norm::dimsAttrName, numbering.apply(array));
+  // Splitting reductions adds more.
+  if (numbering.extents.size() > maxAxes / 2)
+    return e.fail("a tensor function has at most " + Twine(maxAxes / 2) +
+                  " different axes, and each slice makes one; split it in two");
+  function->setAttr(norm::extentsAttrName,
+                    e.builder.getDenseI32ArrayAttr(numbering.extents));
+  return llvm::Error::success();
+}
 
 llvm::Error emitTensorFunction(Emitter &e, func::FuncOp function,
                                const FunctionRef &kernel,
@@ -143,15 +188,7 @@ llvm::Error emitTensorFunction(Emitter &e, func::FuncOp function,
       return e.fail("a tensor function must return a tensor or a tuple of "
                     "them, but this one returns " +
                     item.describe());
-    const Array &array = results.emplace_back(*item.as<Array>());
-    typing.results.push_back({.kind = ArgumentType::Array,
-                              .dtype = array.dtype,
-                              .rank = static_cast<int32_t>(array.dims.size())});
-    ResultShape &shape = typing.shapes.emplace_back();
-    shape.order = t.findOrder(array);
-    shape.sources = findSources(t.read(array).value);
-    for (const Dim &dim : array.dims)
-      shape.extents.push_back(dim.extent.getId());
+    describeResult(t, results.emplace_back(*item.as<Array>()), typing);
   }
   std::vector<Array> inputs;
   for (const Object &argument : arguments)
@@ -166,26 +203,7 @@ llvm::Error emitTensorFunction(Emitter &e, func::FuncOp function,
     return e.fail("a tensor function must return a tensor, or change one of "
                   "its arguments in place");
 
-  SmallVector<Value> values;
-  for (const Array &array : results)
-    values.push_back(e.cast(t.read(array), array.dtype).value);
-  func::ReturnOp::create(e.builder, values);
-  function.setType(e.builder.getFunctionType(body.getArgumentTypes(),
-                                             ValueRange(values).getTypes()));
-  Numbering numbering(t);
-  for (const Array &input : inputs)
-    function.setArgAttr(t.storages[input.storage].operand, norm::dimsAttrName,
-                        numbering.apply(input));
-  for (Operation &op : body)
-    numbering.apply(op);
-  for (auto [i, array] : llvm::enumerate(results))
-    function.setResultAttr(i, norm::dimsAttrName, numbering.apply(array));
-  // Splitting reductions adds more.
-  if (numbering.extents.size() > maxAxes / 2)
-    return e.fail("a tensor function has at most " + Twine(maxAxes / 2) +
-                  " different axes, and each slice makes one; split it in two");
-  function->setAttr(norm::extentsAttrName,
-                    e.builder.getDenseI32ArrayAttr(numbering.extents));
+  NORMC_CHECK(finishFunction(t, function, inputs, results));
   typing.formulas = sizes.getFormulas();
   return llvm::Error::success();
 }

@@ -134,6 +134,13 @@ llvm::Expected<Array> arrayArg(Emitter &e, const Object &arg);
 llvm::Expected<size_t> dimArg(Emitter &e, const Object &arg, size_t rank);
 /// The items of `f(1, 2)`, or of `f((1, 2))`.
 Args listArg(const Object &arg);
+struct Span {
+  Size start, length;
+  int64_t step;
+};
+/// By Python's rules.
+llvm::Expected<Span> findSpan(Tensors &t, const Slice &slice, Size extent);
+bool isEllipsis(const Object &index);
 /// The contiguous order.
 DimOrder listDims(size_t rank);
 /// The order of `torch.channels_last`, if there is one for this rank.

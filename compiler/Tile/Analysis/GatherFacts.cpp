@@ -140,6 +140,11 @@ int64_t countOperations(func::FuncOp kernel, int64_t length,
     count +=
         each.access.isStore && counts(each.access.value) &&
         (each.accumulates || (batch == Batch::Usual && each.elementBytes < 4));
+  // The cost model's figures count the doubling in a square's gradient.
+  kernel.walk([&](tile::SplatOp splat) {
+    auto sum = splat.getScalar().getDefiningOp<arith::AddFOp>();
+    count += sum && sum.getLhs() == sum.getRhs() && counts(splat);
+  });
   kernel.walk([&](Operation *op) {
     if (!op->getNumOperands() || !counts(op->getOperand(0)) ||
         isa<tile::StoreOp>(op) ||

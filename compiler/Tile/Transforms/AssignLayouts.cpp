@@ -1,6 +1,9 @@
+#include "compiler/Tile/Analysis/GatherFacts.h"
 #include "compiler/Tile/Analysis/Peeling.h"
 #include "compiler/Tile/Transforms/Passes.h"
 #include "compiler/Tile/Transforms/Rewriting.h"
+#include "dialects/Norm/Norm.h"
+#include "support/Arithmetic.h"
 #include "support/Schedule.h"
 
 #include "mlir/IR/Matchers.h"
@@ -21,6 +24,16 @@ bool isPeeled(Value tile, tile::PeelOp peel) {
 struct AssignLayouts : impl::AssignLayoutsBase<AssignLayouts> {
   using Base::Base;
 
+  /// In a step, a tile that is much shorter than the others has a few
+  /// statistics. It is spread over more threads, so that each does less.
+  int64_t vectorOf(Value tile) const {
+    constexpr int64_t much = 16;
+    int64_t length = tile::lengthOf(tile);
+    return length && length <= longestOfStep / much
+               ? std::min<int64_t>(vector, floorPowerOfTwo(length / threads))
+               : vector;
+  }
+
   int64_t widthOf(const Access &access, const AxisInfoAnalysis &axes,
                   tile::PeelOp peel, int64_t given) {
     if (isPeeled(access.offsets, peel))
@@ -30,8 +43,8 @@ struct AssignLayouts : impl::AssignLayoutsBase<AssignLayouts> {
                                       maxAccessBytes / access.elementBytes())));
     if (!maskedLanes)
       return axes.alignedWidth(
-          access,
-          std::min<int64_t>(vector, maxAccessBytes / access.elementBytes()));
+          access, std::min(vectorOf(access.offsets),
+                           maxAccessBytes / access.elementBytes()));
     return axes.get(access.offsets).contiguity >= vector ? vector : 1;
   }
 
@@ -60,6 +73,9 @@ struct AssignLayouts : impl::AssignLayoutsBase<AssignLayouts> {
       return signalPassFailure();
     }
 
+    longestOfStep = kernel->hasAttr(norm::stepAttrName) && !maskedLanes
+                        ? measureTiles(kernel).length
+                        : 0;
     AxisInfoAnalysis axes(kernel);
     for (const Access &access : Access::collect(kernel)) {
       if (auto load = dyn_cast<tile::LoadOp>(access.op))
@@ -79,7 +95,7 @@ struct AssignLayouts : impl::AssignLayoutsBase<AssignLayouts> {
                 axes.get(load.getOther()).constancy >= vector ||
                 matchPattern(load.getOther(), m_Constant())))
         load.setUniform(
-            std::min({vector.getValue(), length & -length,
+            std::min({vectorOf(load), length & -length,
                       axes.get(access.offsets).constancy,
                       access.mask ? axes.get(access.mask).constancy : length}));
     }
@@ -90,10 +106,12 @@ struct AssignLayouts : impl::AssignLayoutsBase<AssignLayouts> {
     });
     forEachTile(kernel, [&](Value tile) {
       retype(tile, tile::lengthOf(tile),
-             tile::LayoutAttr::get(&getContext(), threads, vector,
+             tile::LayoutAttr::get(&getContext(), threads, vectorOf(tile),
                                    isPeeled(tile, peel)));
     });
   }
+
+  int64_t longestOfStep = 0;
 };
 
 } // namespace

@@ -1,11 +1,11 @@
 #include "compiler/Tile/Analysis/Access.h"
 #include "compiler/Tile/Analysis/Bounds.h"
+#include "compiler/Tile/Analysis/TileAxes.h"
 #include "compiler/Tile/Transforms/Passes.h"
 #include "compiler/Tile/Transforms/Rewriting.h"
 
 #include "mlir/IR/Matchers.h"
-
-#include <map>
+#include "llvm/ADT/MapVector.h"
 
 using namespace mlir;
 
@@ -43,24 +43,39 @@ bool isTrueFrom(Operation &op, int64_t index) {
          limit.sle(index);
 }
 
-/// Shortens the tiles of one length.
+/// A range or a splat would tie together all the axes that use it.
+void copyForEachUse(func::FuncOp kernel) {
+  for (Operation *op : listOps(kernel))
+    if (isa<tile::RangeOp, tile::SplatOp, arith::ConstantOp>(op) &&
+        tile::isTile(op->getResult(0)))
+      while (op->getResult(0).hasNUsesOrMore(2))
+        op->use_begin()->set(OpBuilder(op).clone(*op)->getResult(0));
+}
+
+/// The tiles along one axis.
+struct TiedTiles {
+  /// They make or reduce its tiles, and are in order.
+  SmallVector<Operation *> ops;
+  SmallVector<Value> tiles;
+  /// No access goes beyond. Zero if there is none.
+  int64_t kept = 0;
+};
+
 class Shortener {
 public:
-  Shortener(func::FuncOp kernel, const DenseMap<Value, int64_t> &maskEnds,
-            int64_t length, int64_t kept)
-      : kernel(kernel), maskEnds(maskEnds), length(length), kept(kept) {}
+  Shortener(const TiedTiles &axis, const DenseMap<Value, int64_t> &maskEnds)
+      : axis(axis), maskEnds(maskEnds),
+        length(tile::lengthOf(axis.tiles.front())), kept(axis.kept) {}
 
   /// What it computes in vain is dead code, which the next clean-up removes.
   void run() {
     SmallVector<tile::ReduceOp> reductions;
-    for (Operation *op : listOps(kernel)) {
-      if (auto reduce = dyn_cast<tile::ReduceOp>(op);
-          reduce && tile::lengthOf(reduce.getTile()) == length) {
+    for (Operation *op : axis.ops) {
+      if (auto reduce = dyn_cast<tile::ReduceOp>(op)) {
         if (!tails.lookup(reduce.getTile()))
           return;
         reductions.push_back(reduce);
-      } else if (op->getNumResults() == 1 &&
-                 tile::lengthOf(op->getResult(0)) == length) {
+      } else {
         Value tail = findTail(*op);
         tails[op->getResult(0)] = tail;
       }
@@ -68,10 +83,8 @@ public:
     // Backwards: a tail may be the result of an earlier reduction.
     for (tile::ReduceOp reduce : llvm::reverse(reductions))
       addTail(reduce);
-    forEachTile(kernel, [&](Value tile) {
-      if (tile::lengthOf(tile) == length)
-        retype(tile, kept);
-    });
+    for (Value tile : axis.tiles)
+      retype(tile, kept);
   }
 
 private:
@@ -115,7 +128,7 @@ private:
     reduce.getResult().replaceAllUsesExcept(total, total.getDefiningOp());
   }
 
-  func::FuncOp kernel;
+  const TiedTiles &axis;
   const DenseMap<Value, int64_t> &maskEnds;
   int64_t length, kept;
   DenseMap<Value, Value> tails;
@@ -134,17 +147,26 @@ LogicalResult foldTrueMask(arith::CmpIOp compare, PatternRewriter &rewriter) {
 struct EliminateMasks : impl::EliminateMasksBase<EliminateMasks> {
   void runOnOperation() override {
     func::FuncOp kernel = getOperation();
+    copyForEachUse(kernel);
     DenseMap<Value, int64_t> maskEnds = findMaskEnds(kernel);
-    // Shortest first, so that no tile is taken for one of another length.
-    std::map<int64_t, int64_t> keptOfLength;
-    for (const Access &access : Access::collect(kernel)) {
-      int64_t length = tile::lengthOf(access.offsets);
-      int64_t &kept = keptOfLength.try_emplace(length, 1).first->second;
-      kept = std::max(kept, maskEnds.lookup_or(access.mask, length));
-    }
-    for (auto [length, kept] : keptOfLength)
-      if (kept < length)
-        Shortener(kernel, maskEnds, length, kept).run();
+    TileAxes ties(kernel);
+    llvm::MapVector<Value, TiedTiles> axes;
+    forEachTile(kernel,
+                [&](Value tile) { axes[ties.of(tile)].tiles.push_back(tile); });
+    for (Operation *op : listOps(kernel))
+      if (auto reduce = dyn_cast<tile::ReduceOp>(op))
+        axes[ties.of(reduce.getTile())].ops.push_back(op);
+      else if (op->getNumResults() == 1 && tile::isTile(op->getResult(0)))
+        axes[ties.of(op->getResult(0))].ops.push_back(op);
+    for (const Access &access : Access::collect(kernel))
+      if (int64_t length = tile::lengthOf(access.offsets)) {
+        int64_t &kept = axes[ties.of(access.offsets)].kept;
+        kept = std::max(
+            {kept, maskEnds.lookup_or(access.mask, length), int64_t{1}});
+      }
+    for (const TiedTiles &axis : llvm::make_second_range(axes))
+      if (axis.kept && axis.kept < tile::lengthOf(axis.tiles.front()))
+        Shortener(axis, maskEnds).run();
     applyOnce(kernel, foldTrueMask);
   }
 };

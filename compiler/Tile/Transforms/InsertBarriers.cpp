@@ -21,6 +21,17 @@ struct Pending {
 };
 
 bool commute(const Access &first, const Access &second) {
+  auto isFresh = [](const Access &access) {
+    auto load = dyn_cast<tile::LoadOp>(access.op);
+    return load && load.getFresh();
+  };
+  auto isDistinct = [](const Access &access) {
+    auto store = dyn_cast<tile::StoreOp>(access.op);
+    return store && store.getDistinct();
+  };
+  if (isFresh(first) || isFresh(second) ||
+      (isDistinct(first) && isDistinct(second)))
+    return true;
   auto lhs = dyn_cast<tile::AtomicOp>(first.op),
        rhs = dyn_cast<tile::AtomicOp>(second.op);
   return lhs && rhs && lhs.getKind() && lhs.getKind() == rhs.getKind() &&

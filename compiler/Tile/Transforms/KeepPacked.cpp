@@ -2,7 +2,9 @@
 #include "compiler/Tile/Analysis/Origins.h"
 #include "compiler/Tile/Transforms/Passes.h"
 #include "compiler/Tile/Transforms/Rewriting.h"
+#include "dialects/Norm/Norm.h"
 
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 
@@ -179,11 +181,13 @@ struct KeepPacked : impl::KeepPackedBase<KeepPacked> {
         delayAll(loads, getOperation(), pipeline);
     }
     // A loop has few programs to hide its instructions behind, so it spends
-    // them only on long rows.
+    // them only on long rows. But a step's `while` runs once, as a rule.
     getOperation().walk([&](Block *block) {
       bool isInLoop =
           block->getParent()->getParentOfType<LoopLikeOpInterface>();
-      if (!isInLoop || countLoadedBytes(*block) >= earlyBytes)
+      if (!isInLoop || countLoadedBytes(*block) >= earlyBytes ||
+          (isa<scf::WhileOp>(block->getParentOp()) &&
+           getOperation()->hasAttr(norm::stepAttrName)))
         recomputeAfterReductions(*block);
     });
   }

@@ -39,51 +39,6 @@ def OrientTiles : Pass<"tile-orient", "::mlir::func::FuncOp"> {
   }];
 }
 
-def RefineMeans : Pass<"tile-refine-means", "::mlir::func::FuncOp"> {
-  let summary = "Correct a plain, masked or weighted mean that is subtracted from its own row";
-  let description = [{
-    If its weights add up to 1, the same mean of the differences is added to it.
-    So a constant row gives zeros, and a row far from zero loses no more than the
-    mean's last bit. That is left out where a constant row's sum is exact anyway.
-    Equal expressions must be one value.
-  }];
-  let options = [
-    Option<"length", "length", "int64_t", "INT64_MAX", "No row is longer">,
-  ];
-}
-
-def ExposeOverflow : Pass<"tile-expose-overflow", "::mlir::func::FuncOp"> {
-  let summary = "Divide by NaN in place of an infinity that comes from a sum of squares";
-  let description = [{
-    The row would otherwise come out as zeros. Only the use as a divisor changes,
-    so a comparison or a result still sees the infinity.
-  }];
-}
-
-def ExpandRows : Pass<"tile-expand-rows", "::mlir::func::FuncOp"> {
-  let summary = "Turn a row function into a kernel with a program for each row";
-  let description = [{
-    The kernel's parameters are those of `RowLayout` in `support/Layout.h`. Every
-    load precedes every store, so a result may be one of the inputs.
-
-    With `looped`, the kernel is persistent: its programs share out the last
-    `looped` leading axes in a grid-stride loop. A `summed` result becomes a buffer of
-    float32 or float64 partial sums, one for each block, and its stride for the
-    first looped axis steps from one block's to the next.
-  }];
-  let options = [
-    Option<"rank", "rank", "unsigned", "1", "Leading axes">,
-    Option<"length", "length", "int64_t", "0",
-           "The length of the tiles: at least the width">,
-    Option<"looped", "looped", "unsigned", "0", "Leading axes to loop over">,
-    ListOption<"summed", "summed", "unsigned", "Results to sum over those axes">,
-    Option<"adjacent", "adjacent", "bool", "false",
-           "Give a program's iterations adjacent rows, rather than the programs of an iteration">,
-    Option<"period", "period", "int64_t", "1",
-           "What divides the programs that share the rows, and so the distance between the rows of one">,
-  ];
-}
-
 def Specialise : Pass<"tile-specialise", "::mlir::func::FuncOp"> {
   let summary = "Substitute the arguments that are assumed to have a value, or to equal another";
 }
@@ -103,7 +58,8 @@ def EliminateMasks : Pass<"tile-eliminate-masks", "::mlir::func::FuncOp"> {
   let description = [{
     With `arange(0, 8192) < 5120` on every access, the tiles become 5120 long
     and the mask goes. The part cut off still counts in each reduction: it must
-    hold one value throughout, or nothing is cut. Sums change their order.
+    hold one value throughout, or nothing is cut. Each axis is cut on its own,
+    whatever others have its length. Sums change their order.
   }];
 }
 

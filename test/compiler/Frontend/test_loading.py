@@ -176,7 +176,7 @@ def k(p, step=1, VALUE: nl.constexpr = 1):
 
 
 BAD_KERNELS = [
-    "def bad(x): return x[:32]",
+    "def bad(x): return x @ x",
     "def bad(x):\n    x[0] = 1",
     "def bad(x):\n    a, *b = x",
     "def bad(x):\n    y: float",

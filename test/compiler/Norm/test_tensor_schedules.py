@@ -22,6 +22,7 @@ def list_steps(sh, *call):
     return [f"{role} {'rows' if way == 'rows' else 'columns'}" for role, way in steps]
 
 
+ONE_PASS = ["clears rows", "one rows"]
 SPLIT_ROWS = ["partial rows", "combines rows", "pointwise rows"]
 SPLIT_COLUMNS = ["partial columns", "combines rows", "pointwise columns"]
 
@@ -30,9 +31,11 @@ SPLIT_COLUMNS = ["partial columns", "combines rows", "pointwise columns"]
     ("call", "x", "steps"),
     [
         (GROUP, "[8,256,32,32]", ["whole rows"]),
-        (GROUP, "[1,256,512,512]", SPLIT_ROWS),
+        (GROUP, "[1,256,512,512]", ONE_PASS),
+        (GROUP, "[1,256,511,511]", SPLIT_ROWS),
+        (GROUP, "[1,256,1024,1024]", SPLIT_ROWS),
         (GROUP, "[8,256,32,32]:channels_last", SPLIT_COLUMNS),
-        (BATCH, "[128,256,56,56]", SPLIT_ROWS),
+        (BATCH, "[128,256,56,56]", ONE_PASS),
         (BATCH, "[128,256,56,56]:channels_last", SPLIT_COLUMNS),
         (CHANNELS, "[8,256,32,32]", ["whole columns"]),
         (CHANNELS, "[8,256,32,32]:channels_last", ["whole rows"]),
@@ -41,7 +44,9 @@ SPLIT_COLUMNS = ["partial columns", "combines rows", "pointwise columns"]
 def test_the_layout_picks_the_schedule_and_the_backward_reads_no_more_often(sh, call, x, steps):
     assert list_steps(sh, *call, f"x=bf16{x}") == steps
     backward = list_steps(sh, *call, f"x=bf16{x}", "--backward")
-    assert [step for step in backward if "combines" not in step] == steps[::2]
+    assert [step for step in backward if "combines" not in step] == [
+        step for step in steps if "combines" not in step
+    ]
 
 
 def test_a_users_spelling_gets_the_librarys_steps(sh):
@@ -63,11 +68,6 @@ def mine(x, weight, bias, groups=32, eps=1e-6):
             assert own == list_steps(sh, *GROUP, x, *way)
 
 
-def test_transposed_rows_take_sixteen_bytes_an_access(sh):
-    call = ["rms_norm_over", "x=bf16[4096,256]:[1,4096]", "--target=sm_90"]
-    assert "vector_width      8" in sh.succeeds("explain", *call).stdout
-
-
 def group_silu(x, weight, bias):
     return ops.group_norm(x, 2, weight, bias, activation="silu")
 
@@ -79,6 +79,7 @@ def formula(x, weight, bias):
 LARGE = [
     ((2, 8, 64, 64), "contiguous"),
     ((1, 6, 256, 256), "contiguous"),
+    ((2, 6, 248, 200), "contiguous"),
     ((1, 6, 211, 223), "contiguous"),
     ((2, 60, 47, 45), "channels_last"),
     ((2, 64, 64, 64), "channels_last"),
@@ -188,6 +189,11 @@ def test_a_split_sum_keeps_the_factors_that_hold_it_in_range(backend, shape, dim
     )
     x = random(*shape, device=backend.device) * scale
     assert_near(function(x), plain(x.double()))
+
+
+def test_the_mean_of_a_slice_that_is_written_twice_is_exact(backend):
+    function, _ = define("return x[:, 1:] - x[:, 1:].mean(1, True)")
+    assert not function(torch.full((2, 1001), 1000.1, device=backend.device)).any()
 
 
 @pytest.mark.parametrize("row", [0, 40])

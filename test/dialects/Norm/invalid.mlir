@@ -29,3 +29,21 @@ func.func @no_mean(%x: f32) attributes {norm.extents = array<i32: 0>} {
   %sum = norm.reduce squares %x over [0] : f32
   return
 }
+
+// -----
+
+func.func @groups_of_a_tensor(%x: f32) attributes {norm.extents = array<i32: 0, 1>} {
+  // expected-error @below {{must be inside a row function}}
+  %sums = norm.group_reduce sum %x by 4 : f32
+  return
+}
+
+// -----
+
+func.func @groups_are_only_returned(%x: f32)
+    attributes {norm.rowwise, norm.extents = array<i32: 0, 1>} {
+  // expected-error @below {{may only be returned}}
+  %0 = norm.per_group %x by 4 : f32
+  %1 = arith.negf %0 : f32
+  return
+}

@@ -1,17 +1,12 @@
 // RUN: normc-opt %s -split-input-file -verify-diagnostics
 
-// expected-error @+1 {{cannot have "tile.rowise" there}}
-func.func private @misspelt() attributes {tile.rowise}
+// expected-error @+1 {{cannot have "tile.spilt" there}}
+func.func private @misspelt() attributes {tile.spilt}
 
 // -----
 
-// expected-error @+1 {{cannot give "tile.rowwise" a value}}
-func.func private @flag_with_a_value() attributes {tile.rowwise = 0}
-
-// -----
-
-// expected-error @+1 {{cannot have "tile.split" there}}
-func.func private @split_row_function() attributes {tile.rowwise, tile.split}
+// expected-error @+1 {{cannot give "tile.split" a value}}
+func.func private @flag_with_a_value() attributes {tile.split = 0}
 
 // -----
 
@@ -25,24 +20,13 @@ func.func private @no_loop() attributes {tile.grid_stride}
 
 // -----
 
-// expected-error @+1 {{cannot have "tile.per_row" there}}
-func.func private @per_row_in_a_kernel(f32 {tile.per_row})
-
-// -----
-
-// expected-error @+1 {{cannot have "tile.per_row" there}}
-func.func private @per_row_tile(tensor<?xf32> {tile.per_row}) attributes {tile.rowwise}
+// expected-error @+1 {{cannot have "tile.weight" there}}
+func.func private @weight_of_a_forward(f32 {tile.weight})
 
 // -----
 
 // expected-error @+1 {{cannot have "tile.weight" there}}
-func.func private @weight_of_a_forward(tensor<?xf32> {tile.weight}) attributes {tile.rowwise}
-
-// -----
-
-// expected-error @+1 {{cannot have "tile.weight" there}}
-func.func private @gradient_of_a_forward() -> (tensor<?xf32> {tile.weight})
-    attributes {tile.rowwise}
+func.func private @gradient_of_a_forward() -> (f32 {tile.weight})
 
 // -----
 

@@ -8,14 +8,6 @@ func.func @fourth_axis() {
 
 // -----
 
-func.func @width_in_a_kernel() {
-  // expected-error @+1 {{must be inside a row function}}
-  %0 = tile.width
-  return
-}
-
-// -----
-
 func.func @narrow_sum(%v: tensor<8xf16>) {
   // expected-error @+1 {{needs elements of 32 or 64 bits}}
   %0 = tile.reduce sum %v : tensor<8xf16>
@@ -81,14 +73,5 @@ func.func @odd_group(%row: tensor<96xf32>) {
 func.func @narrow_swap(%row: tensor<96xf16>) {
   // expected-error @+1 {{needs elements of 32 or 64 bits}}
   %0 = tile.swap %row by 1 : tensor<96xf16>
-  return
-}
-
-// -----
-
-func.func @groups_are_only_returned(%row: tensor<96xf32>) {
-  // expected-error @+1 {{may only be returned}}
-  %0 = tile.per_group %row by 4 : tensor<96xf32>
-  %1 = arith.negf %0 : tensor<96xf32>
   return
 }

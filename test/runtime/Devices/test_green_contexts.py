@@ -84,6 +84,19 @@ def test_rows_of_any_width_train(partition, width):
     check_gradients(LAYER_NORM, *leaves(GPU, (37, width), (width,), (width,)))
 
 
+@pytest.mark.parametrize("out", [[], ["out=@x"]], ids=["apart", "in place"])
+def test_a_group_whose_blocks_do_not_all_fit_has_the_same_bits(sh, way_in, out):
+    """An artifact's plan is for a whole GPU, so here its blocks must do each other's work."""
+    signature = ["group_norm", "x=f32[1,4,1024,1024]", "num_groups=2", *out]
+    sh.succeeds("compile", *signature, "--target=cuda", "-o", "k.normc")
+    function, x = normc.load(sh / "k.normc").group_norm, random(1, 4, 1024, 1024, device="cuda")
+    whole = ops.group_norm(x, 2)
+    with way_in(create_green_context(8, False)):
+        part = function(x, 2, out=x if out else None)
+    torch.cuda.synchronize()
+    assert torch.equal(part, whole)
+
+
 def test_an_artifact_runs(sh, partition):
     sh.succeeds("compile", "rms_norm", "x=f32[?,65536]", "--target=cuda", "-o", "k.normc")
     check_rms_norm(normc.load(sh / "k.normc").rms_norm, random(9, 65536, device="cuda"))

@@ -128,7 +128,10 @@ def test_a_schedule_that_no_longer_runs_gives_way_to_the_default(sh):
         ('{"version": 1, "entries": [{"width"', "is damaged"),
         ('{"version": 1, "entries": [{}]}', "is damaged"),
         ("[]", "is damaged"),
-        (FIXTURE.read_text().replace('"aligned"', '"straight"'), "aligned, peeled or unaligned"),
+        (
+            FIXTURE.read_text().replace('"aligned"', '"straight"'),
+            "aligned, peeled, unaligned or transposed",
+        ),
         ('{"version": 1e300}', "is damaged"),
         ('{"version": 3}', "has version 3"),
     ],

@@ -51,3 +51,17 @@ func.func @negated_mask_hides_a_varying_tail(%p: !tile.ptr<i64>) -> i64 {
   %sum = tile.reduce sum %kept : tensor<8xi64>
   return %sum : i64
 }
+
+// The two tiles have one length, but nothing ties them together.
+// CHECK-LABEL: @each_axis_is_cut_on_its_own
+// CHECK: tile.store %{{.*}} : tensor<5xf32>
+// CHECK: tile.store %{{.*}} : tensor<8xf32>
+func.func @each_axis_is_cut_on_its_own(%p: !tile.ptr<f32>, %q: !tile.ptr<f32>) {
+  %at = tile.range : tensor<8xi64>
+  %five = arith.constant dense<5> : tensor<8xi64>
+  %zero = arith.constant dense<0.0> : tensor<8xf32>
+  %mask = arith.cmpi slt, %at, %five : tensor<8xi64>
+  tile.store %zero, %p[%at] if %mask : tensor<8xf32>
+  tile.store %zero, %q[%at] : tensor<8xf32>
+  return
+}

@@ -1,8 +1,7 @@
 // Keeps a norm whose squares overflow from passing for a row of zeros.
 
-#include "compiler/Tile/Transforms/Passes.h"
+#include "compiler/Norm/Passes.h"
 #include "compiler/Tile/Transforms/Rewriting.h"
-#include "dialects/Norm/Norm.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 
@@ -13,17 +12,16 @@ using namespace mlir;
 namespace normc {
 
 #define GEN_PASS_DEF_EXPOSEOVERFLOW
-#include "compiler/Tile/Transforms/Passes.h.inc"
+#include "compiler/Norm/Passes.h.inc"
 
 namespace {
 
 bool isSum(Operation *op) {
-  if (auto reduce = dyn_cast<norm::ReduceOp>(op))
-    return !llvm::is_contained({norm::Reduction::Max, norm::Reduction::Min},
-                               reduce.getKind());
-  return isa<tile::ReduceOp, tile::GroupReduceOp>(op) &&
-         op->getAttrOfType<tile::ReduceKindAttr>("kind").getValue() ==
-             tile::ReduceKind::Sum;
+  if (auto group = dyn_cast<norm::GroupReduceOp>(op))
+    return group.getKind() == norm::Reduction::Sum;
+  auto reduce = dyn_cast<norm::ReduceOp>(op);
+  return reduce && (reduce.getKind() == norm::Reduction::Sum ||
+                    reduce.getKind() >= norm::Reduction::Mean);
 }
 
 /// The values that an `exp` is computed from.
@@ -50,15 +48,12 @@ OpOperand *findDivisor(Operation *op, const DenseSet<Value> &exponents) {
 /// Only this use changes, so a comparison still sees the infinity.
 void replaceInfinity(OpOperand &use) {
   Builder b(use.getOwner()->getLoc(), use.getOwner());
-  auto splat = use.get().getDefiningOp<tile::SplatOp>();
-  Value divisor = splat ? splat->getOperand(0) : use.get();
+  Value divisor = use.get();
   Value overflows =
       arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, divisor,
                             filled(b, divisor.getType(), HUGE_VAL));
-  Value exposed = arith::SelectOp::create(
-      b, overflows, filled(b, divisor.getType(), std::nan("")), divisor);
-  use.set(splat ? tile::splatLike(b, b.getLoc(), exposed, splat.getType())
-                : exposed);
+  use.set(arith::SelectOp::create(
+      b, overflows, filled(b, divisor.getType(), std::nan("")), divisor));
 }
 
 struct ExposeOverflow : impl::ExposeOverflowBase<ExposeOverflow> {
@@ -67,16 +62,15 @@ struct ExposeOverflow : impl::ExposeOverflowBase<ExposeOverflow> {
     DenseSet<Value> exponents = findExponents(ops);
     // What is computed from a product of two rows, and from a sum of those.
     DenseSet<Value> squares, totals;
-    bool hasAxes = getOperation()->hasAttr(norm::extentsAttrName);
     norm::AxisAnalysis axes;
     auto isRow = [&](Value value) {
-      return hasAxes
-                 ? axes.of(value).any()
-                 : tile::isTile(value) && !value.getDefiningOp<tile::SplatOp>();
+      return norm::isRowwise(getOperation())
+                 ? axes.variesAlong(value, norm::columnAxis)
+                 : axes.of(value).any();
     };
     for (Operation *op : ops) {
       if (op->getNumResults() != 1 || isa<math::ExpOp>(op) ||
-          !isa<FloatType>(getElementTypeOrSelf(op->getResult(0))))
+          !isa<FloatType>(op->getResult(0).getType()))
         continue;
       if (OpOperand *divisor = findDivisor(op, exponents);
           divisor && totals.contains(divisor->get()))

@@ -1,7 +1,7 @@
 // Makes `x - mean(x)` exact on a constant row, and accurate far from zero.
 
-#include "compiler/Tile/Transforms/Passes.h"
-#include "compiler/Tile/Transforms/Rewriting.h"
+#include "compiler/Norm/Arithmetic.h"
+#include "compiler/Norm/Passes.h"
 
 #include "mlir/IR/Matchers.h"
 
@@ -12,7 +12,7 @@ using namespace mlir;
 namespace normc {
 
 #define GEN_PASS_DEF_REFINEMEANS
-#include "compiler/Tile/Transforms/Passes.h.inc"
+#include "compiler/Norm/Passes.h.inc"
 
 namespace {
 
@@ -20,9 +20,9 @@ namespace {
 /// that row. The term weights or masks the row, or is the row itself.
 struct Mean {
   Value value, row;
-  tile::ReduceOp sum;
+  norm::ReduceOp sum;
 
-  bool isPlain() { return sum.getTile() == row; }
+  bool isPlain() { return sum.getValue() == row; }
   Operation *getScaling() {
     return value == sum ? nullptr : value.getDefiningOp();
   }
@@ -33,55 +33,44 @@ bool isLinearIn(Operation *op, Value value) {
   if (!op || llvm::count(op->getOperands(), value) != 1)
     return false;
   if (auto select = dyn_cast<arith::SelectOp>(op)) {
-    Value other = select->getOperand(select.getTrueValue() == value ? 2 : 1);
-    if (auto splat = other.getDefiningOp<tile::SplatOp>())
-      other = splat->getOperand(0);
-    return matchPattern(other, m_AnyZeroFloat());
+    return matchPattern(
+        select->getOperand(select.getTrueValue() == value ? 2 : 1),
+        m_AnyZeroFloat());
   }
   return isa<arith::MulFOp>(op) ||
          (isa<arith::DivFOp>(op) && op->getOperand(0) == value);
 }
 
-/// The scalar of which `tile` is the splat, or the negated splat.
-Value findSubtracted(Value tile, bool isNegated) {
-  while (Operation *op = tile.getDefiningOp()) {
-    if (!isa<tile::SplatOp, arith::NegFOp>(op))
-      break;
-    isNegated ^= isa<arith::NegFOp>(op);
-    tile = op->getOperand(0);
+/// What an addend is the negative of, or a subtrahend is.
+Value findSubtracted(Value term, bool isNegated) {
+  while (auto negation = term.getDefiningOp<arith::NegFOp>()) {
+    isNegated = !isNegated;
+    term = negation.getOperand();
   }
-  return isNegated && !tile::isTile(tile) ? tile : Value();
+  return isNegated ? term : Value();
 }
 
-std::optional<Mean> matchCentring(Operation *op) {
+std::optional<Mean> matchCentring(Operation *op, norm::AxisAnalysis &axes) {
   for (unsigned i = 0; isa<arith::AddFOp, arith::SubFOp>(op) && i < 2; ++i) {
     Value row = op->getOperand(i);
     Value mean = findSubtracted(op->getOperand(1 - i), isa<arith::SubFOp>(op));
     Operation *last = mean ? mean.getDefiningOp() : nullptr;
-    if (!last || !tile::isTile(row))
+    if (!last)
       continue;
     for (Value total :
          llvm::concat<Value>(last->getResults(), last->getOperands()))
-      if (auto sum = total.getDefiningOp<tile::ReduceOp>();
-          sum && sum.getKind() == tile::ReduceKind::Sum &&
+      if (auto sum = total.getDefiningOp<norm::ReduceOp>();
+          sum && sum.getKind() == norm::Reduction::Sum &&
+          axes.variesAlong(row, sum.getAxes()) &&
+          !axes.variesAlong(mean, sum.getAxes()) &&
           (total == mean ||
            (isLinearIn(last, total) && !isa<arith::SelectOp>(last))) &&
-          (sum.getTile() == row
+          (sum.getValue() == row
                ? total != mean
-               : isLinearIn(sum.getTile().getDefiningOp(), row)))
+               : isLinearIn(sum.getValue().getDefiningOp(), row)))
         return Mean{mean, row, sum};
   }
   return std::nullopt;
-}
-
-/// Whether widening has left the bits free that so many equal terms take up.
-bool sumsExactly(Value row, int64_t length) {
-  auto precisionOf = [](Value value) {
-    return cast<FloatType>(getElementTypeOrSelf(value)).getFPMantissaWidth();
-  };
-  auto widened = row.getDefiningOp<arith::ExtFOp>();
-  return widened && llvm::Log2_64_Ceil(length) <=
-                        precisionOf(row) - precisionOf(widened.getIn());
 }
 
 /// Adds the mean of the differences, if the weights add up to 1 in this call.
@@ -91,9 +80,6 @@ void refine(Mean mean) {
   b.setInsertionPointAfterValue(mean.value);
   auto type = cast<FloatType>(mean.value.getType());
   auto number = [&](double value) { return filled(b, type, value); };
-  auto splat = [&](Value scalar) {
-    return tile::splatLike(b, b.getLoc(), scalar, mean.row.getType());
-  };
   auto redo = [&](Operation *op, Value old, Value operand) -> Value {
     if (!op)
       return operand;
@@ -103,9 +89,8 @@ void refine(Mean mean) {
   };
   auto sumOf = [&](Value row) -> Value {
     Operation *term =
-        mean.isPlain() ? nullptr : mean.sum.getTile().getDefiningOp();
-    return tile::ReduceOp::create(b, tile::ReduceKind::Sum,
-                                  redo(term, mean.row, row));
+        mean.isPlain() ? nullptr : mean.sum.getValue().getDefiningOp();
+    return sumOver(b, mean.sum.getAxes(), redo(term, mean.row, row));
   };
   auto isWithin = [&](Value lhs, Value rhs, double limit) -> Value {
     Value gap = arith::SubFOp::create(b, lhs, rhs);
@@ -114,12 +99,11 @@ void refine(Mean mean) {
                                  number(limit * limit));
   };
 
-  Value count = mean.isPlain()
-                    ? arith::SIToFPOp::create(b, type, tile::WidthOp::create(b))
-                    : sumOf(splat(number(1)));
+  Value count = mean.isPlain() ? countPoints(b, type, mean.sum.getAxes())
+                               : sumOf(number(1));
   Value share = redo(mean.getScaling(), mean.sum, number(1));
   Value error = arith::MulFOp::create(
-      b, sumOf(arith::SubFOp::create(b, mean.row, splat(mean.value))), share);
+      b, sumOf(arith::SubFOp::create(b, mean.row, mean.value)), share);
   double roundings = std::ldexp(mean.isPlain() ? 2 : 128,
                                 -static_cast<int>(type.getFPMantissaWidth()));
   // An infinite mean stays so.
@@ -137,8 +121,9 @@ struct RefineMeans : impl::RefineMeansBase<RefineMeans> {
 
   /// A refined mean is a select, and so does not match again.
   void runOnOperation() override {
+    norm::AxisAnalysis axes;
     for (Operation *op : listOps(getOperation()))
-      if (std::optional<Mean> mean = matchCentring(op);
+      if (std::optional<Mean> mean = matchCentring(op, axes);
           mean && !(mean->isPlain() && isa<arith::DivFOp>(mean->getScaling()) &&
                     sumsExactly(mean->row, length)))
         refine(*mean);

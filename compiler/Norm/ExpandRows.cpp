@@ -1,7 +1,10 @@
-#include "compiler/Tile/Analysis/Access.h"
-#include "compiler/Tile/Transforms/Passes.h"
-#include "compiler/Tile/Transforms/Rewriting.h"
+// Lowers a row function to a kernel that serves any number of rows.
+
+#include "compiler/Norm/Arithmetic.h"
+#include "compiler/Norm/Passes.h"
 #include "support/Layout.h"
+
+#include "llvm/ADT/TypeSwitch.h"
 
 #include <map>
 
@@ -10,7 +13,7 @@ using namespace mlir;
 namespace normc {
 
 #define GEN_PASS_DEF_EXPANDROWS
-#include "compiler/Tile/Transforms/Passes.h.inc"
+#include "compiler/Norm/Passes.h.inc"
 
 namespace {
 
@@ -24,13 +27,15 @@ public:
         period(isAdjacent ? 1 : options.period) {}
 
   LogicalResult run() {
-    forEachTile(function, [&](Value row) { retype(row, length); });
     Operation *terminator = body.getTerminator();
     unsigned oldCount = body.getNumArguments();
 
+    OpBuilder end(terminator);
     for (OpOperand &result : terminator->getOpOperands())
       if (isSummed(result))
-        result.set(toAccumulator(result.get()));
+        result.set(toAccumulator(end, result.get()));
+    SmallVector<Operation *> ops(
+        llvm::make_pointer_range(body.without_terminator()));
     RowLayout layout{static_cast<int32_t>(oldCount),
                      static_cast<int32_t>(terminator->getNumOperands()),
                      static_cast<int32_t>(rank),
@@ -43,7 +48,14 @@ public:
       old.replaceAllUsesWith(isTensor(i) ? load(i, old.getType())
                                          : parameters.at({Slot::Number, i}));
     }
-    limitToWidth();
+    for (Operation *op : ops)
+      lower(op);
+    for (OpOperand &result : terminator->getOpOperands())
+      if (hasColumns(function.getResultAttr(result.getOperandNumber(),
+                                            norm::dimsAttrName))) {
+        b.setInsertionPoint(terminator);
+        result.set(spread(result.get()));
+      }
     if (failed(reloadSwaps(function)))
       return failure();
     b.setLoc(terminator->getLoc());
@@ -55,12 +67,12 @@ public:
                             static_cast<int32_t>(result.getOperandNumber())));
 
     terminator->setOperands({});
-    function.walk([](tile::PerGroupOp op) { op.erase(); });
     body.eraseArguments(0, oldCount);
     function.removeArgAttrsAttr();
     function.removeResAttrsAttr();
     function.setFunctionType(b.getFunctionType(body.getArgumentTypes(), {}));
-    function->removeAttr(tile::rowwiseAttrName);
+    function->removeAttr(norm::rowwiseAttrName);
+    function->removeAttr(norm::extentsAttrName);
     function.setAllArgAttrs(attributes);
     return success();
   }
@@ -70,25 +82,12 @@ private:
     return llvm::is_contained(summed, result.getOperandNumber());
   }
 
-  /// A sum is rounded after it is taken, not before.
-  Value toAccumulator(Value result) {
-    Type element = getElementTypeOrSelf(result);
-    if (element.isF32() || element.isF64())
-      return result;
-    if (auto rounded = result.getDefiningOp<arith::TruncFOp>())
-      result = rounded.getIn();
-    Type type = tile::withElementType(result.getType(), b.getF32Type());
-    OpBuilder end(body.getTerminator());
-    if (getElementTypeOrSelf(result).isF64())
-      return arith::TruncFOp::create(end, result.getLoc(), type, result);
-    return type == result.getType()
-               ? result
-               : arith::ExtFOp::create(end, result.getLoc(), type, result);
+  bool isTensor(int32_t input) {
+    return function.getArgAttr(input, norm::dimsAttrName) != nullptr;
   }
 
-  bool isTensor(int32_t input) {
-    return tile::isTile(body.getArgument(input)) ||
-           function.getArgAttr(input, tile::perRowAttrName);
+  static bool hasColumns(Attribute dims) {
+    return setOf(norm::flatten(norm::readDims(dims)))[norm::columnAxis];
   }
 
   /// Returns their attributes.
@@ -108,8 +107,7 @@ private:
             isWeight = function.getArgAttr(slot.operand, tile::weightAttrName);
           }
           if (slot.kind <= Slot::Written)
-            type = tile::PointerType::get(b.getContext(),
-                                          getElementTypeOrSelf(type));
+            type = tile::PointerType::get(b.getContext(), type);
           parameters[slot] = body.addArgument(type, b.getLoc());
           NamedAttrList own;
           if (isWeight)
@@ -121,6 +119,10 @@ private:
 
   Value splat(Value scalar) {
     return tile::splatLike(b, b.getLoc(), scalar, columns.getType());
+  }
+
+  Value spread(Value value) {
+    return tile::isTile(value) ? value : splat(value);
   }
 
   /// Returns this iteration's row of the looped axes, and leaves in `program`
@@ -205,7 +207,9 @@ private:
   }
 
   Value load(int32_t operand, Type type) {
-    bool isRow = isa<RankedTensorType>(type);
+    bool isRow = hasColumns(function.getArgAttr(operand, norm::dimsAttrName));
+    if (isRow)
+      type = tile::withElementType(columns.getType(), type);
     Value offsets = offsetsOf(operand, isRow ? columns : Value(), indices);
     Value zero =
         isRow ? arith::ConstantOp::create(b, b.getZeroAttr(type)) : Value();
@@ -230,8 +234,8 @@ private:
     }
     if (isRow)
       active = active ? arith::AndIOp::create(b, mask, splat(active)) : mask;
-    if (auto groups = value.getDefiningOp<tile::PerGroupOp>())
-      return storeGroups(groups, operand, active);
+    if (uint64_t size = groupSizes.lookup(result.getOperandNumber()))
+      return storeGroups(value, size, operand, active);
     Value offsets = offsetsOf(operand, isRow ? columns : Value(), at);
     auto write = tile::StoreOp::create(
         b, value, parameters.at({Slot::Written, operand}), offsets, active);
@@ -240,32 +244,61 @@ private:
     write.setDistinct(true);
   }
 
-  void storeGroups(tile::PerGroupOp groups, int32_t operand, Value active) {
-    Value size = splat(index(b, static_cast<int64_t>(groups.getSize())));
+  void storeGroups(Value row, uint64_t groupSize, int32_t operand,
+                   Value active) {
+    Value size = splat(index(b, static_cast<int64_t>(groupSize)));
     Value group = arith::DivUIOp::create(b, columns, size);
     Value isFirst = isEqual(b, columns, arith::MulIOp::create(b, group, size));
     Value offsets = offsetsOf(operand, group, indices);
-    tile::StoreOp::create(b, groups.getTile(),
-                          parameters.at({Slot::Written, operand}), offsets,
-                          arith::AndIOp::create(b, active, isFirst))
-        .setGroup(groups.getSize());
+    tile::StoreOp::create(b, row, parameters.at({Slot::Written, operand}),
+                          offsets, arith::AndIOp::create(b, active, isFirst))
+        .setGroup(groupSize);
   }
 
-  /// What lies past the width must not count in a reduction or a group.
-  void limitToWidth() {
-    function.walk([&](tile::WidthOp op) { replace(op, width); });
-    function.walk([&](tile::ReduceOp op) {
-      b.setInsertionPoint(op);
-      b.setLoc(op.getLoc());
-      Value identity =
-          tile::createIdentity(b, op.getLoc(), op.getKind(), op.getType());
-      op.getTileMutable().assign(
-          arith::SelectOp::create(b, mask, op.getTile(), splat(identity)));
-    });
-    function.walk([&](Operation *op) {
-      if (tile::groupSizeOf(op))
-        padGroups(b, op, mask);
-    });
+  /// What varies along the columns becomes a tile. What lies past the width
+  /// must not count in a reduction or a group.
+  void lower(Operation *op) {
+    b.setInsertionPoint(op);
+    b.setLoc(op->getLoc());
+    Type element = op->getResult(0).getType();
+    auto pad = [&](Operation *mixing) {
+      padGroups(b, mixing, mask);
+      return mixing->getResult(0);
+    };
+    Value lowered =
+        llvm::TypeSwitch<Operation *, Value>(op)
+            .Case([&](norm::ExtentOp) { return width; })
+            .Case([&](norm::IndexOp) { return columns; })
+            .Case([&](norm::ReduceOp reduce) {
+              tile::ReduceKind kind = toTileKind(reduce.getKind(), element);
+              Value row = spread(op->getOperand(0));
+              Value identity =
+                  splat(tile::createIdentity(b, b.getLoc(), kind, element));
+              return tile::ReduceOp::create(
+                  b, kind, arith::SelectOp::create(b, mask, row, identity));
+            })
+            .Case([&](norm::GroupReduceOp group) {
+              return pad(tile::GroupReduceOp::create(
+                  b, toTileKind(group.getKind(), element),
+                  spread(op->getOperand(0)), group.getSize()));
+            })
+            .Case([&](norm::SwapOp swap) {
+              return pad(tile::SwapOp::create(b, spread(op->getOperand(0)),
+                                              swap.getDistance()));
+            })
+            .Case([&](norm::PerGroupOp groups) {
+              for (OpOperand &result : op->getUses())
+                groupSizes[result.getOperandNumber()] = groups.getSize();
+              return op->getOperand(0);
+            })
+            .Default(Value());
+    if (lowered)
+      return replace(op, lowered);
+    if (llvm::none_of(op->getOperands(), tile::isTile))
+      return;
+    for (OpOperand &operand : op->getOpOperands())
+      operand.set(spread(operand.get()));
+    retype(op->getResult(0), length);
   }
 
   func::FuncOp function;
@@ -281,6 +314,8 @@ private:
   /// Null unless the kernel is persistent.
   Value hasRow, block, leadsBlock;
   Value width, columns, mask;
+  /// Of the results that have one element for each group.
+  DenseMap<unsigned, uint64_t> groupSizes;
 };
 
 struct ExpandRows : impl::ExpandRowsBase<ExpandRows> {
@@ -288,7 +323,7 @@ struct ExpandRows : impl::ExpandRowsBase<ExpandRows> {
 
   void runOnOperation() override {
     func::FuncOp function = getOperation();
-    if (!function->hasAttr(tile::rowwiseAttrName) || function.isExternal())
+    if (!norm::isRowwise(function) || function.isExternal())
       return;
     if (rank < 1 || length < 1 || looped > rank ||
         (!looped && !summed.empty())) {

@@ -1,0 +1,19 @@
+// The kernel that adds up the partial sums of a row function's persistent
+// kernel. One launch serves all its sums, whatever their shapes.
+
+#ifndef NORMC_COMPILER_NORM_SECONDSTAGE_H
+#define NORMC_COMPILER_NORM_SECONDSTAGE_H
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/OwningOpRef.h"
+
+namespace normc {
+
+/// Its parameters are those of RowLayout::visitSecondStage. On a CPU a program
+/// takes `hostSpan` columns, and on a GPU, for which that is zero, one.
+mlir::OwningOpRef<mlir::ModuleOp>
+createSecondStage(llvm::ArrayRef<mlir::Type> totals, int64_t hostSpan);
+
+} // namespace normc
+
+#endif // NORMC_COMPILER_NORM_SECONDSTAGE_H
