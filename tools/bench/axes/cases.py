@@ -1,5 +1,6 @@
 """The norms of image and video models, each as plain PyTorch and as normc's call."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -33,6 +34,11 @@ def _channel_layer(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     return normed.movedim(-1, 1).contiguous()
 
 
+def _permuted(norm: Callable[..., Tensor]) -> Function:
+    """A last-axis norm of a permuted view, whose result is channels-last."""
+    return lambda x, *parameters: norm(x.movedim(1, -1), *parameters).movedim(-1, 1)
+
+
 NORMS = {
     "group+silu": Norm(
         lambda x, w, b: functional.silu(functional.group_norm(x, GROUPS, w, b, EPS)),
@@ -52,6 +58,15 @@ NORMS = {
         has_bias=False,
     ),
     "channel-layer": Norm(_channel_layer, lambda x, w, b: ops.layer_norm(x, w, b, EPS, dim=1)),
+    "permuted-rms": Norm(
+        _permuted(lambda x, w: functional.rms_norm(x, w.shape, w, EPS)),
+        _permuted(lambda x, w: ops.rms_norm(x, w, EPS)),
+        has_bias=False,
+    ),
+    "permuted-layer": Norm(
+        _permuted(lambda x, w, b: functional.layer_norm(x, w.shape, w, b, EPS)),
+        _permuted(lambda x, w, b: ops.layer_norm(x, w, b, EPS)),
+    ),
 }
 
 
@@ -123,6 +138,9 @@ AWKWARD = [
     Case("batch+relu", (64, 24, 112, 112), is_channels_last=True),
     Case("channel-layer", (32, 768, 14, 14)),
     Case("channel-layer", (16, 96, 111, 111)),
+    Case("permuted-rms", (1, 96, 4, 480, 832)),
+    Case("permuted-layer", (64, 192, 56, 56)),
+    Case("permuted-rms", (1, 4096, 8192)),
 ]
 # Of a size that a CPU gets through.
 SMALL = [

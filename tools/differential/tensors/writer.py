@@ -51,7 +51,11 @@ def _pick_shape(random: Random) -> tuple[int, ...]:
         extent = round(most ** random.uniform(0.4, 1))
         unit = random.choice([1, 1, 4, 8, 8, 64])
         shape[dim] = extent // unit * unit or extent
-    if random.random() < 0.02:
+    roll = random.random()
+    if roll > 0.95:  # Too long for a cluster, and in whole vectors.
+        shape = random.choice([[], [2], [1, 3], [2, 1], [5], [2, 24]])
+        shape.append(random.randint(270_000, _MOST_ELEMENTS) // math.prod(shape) // 8 * 8)
+    elif roll < 0.02:
         shape[random.randrange(len(shape))] = 0
     return tuple(shape)
 
