@@ -24,10 +24,10 @@ Value toAccumulator(OpBuilder &builder, Value result) {
   if (result.getType().isF32() || result.getType().isF64())
     return result;
   // A sum is added to where its term is computed, and that may be early.
-  for (Operation *user : result.getUsers())
-    if (isa<arith::ExtFOp>(user) && user->getResult(0).getType().isF32() &&
-        !result.getDefiningOp())
-      return user->getResult(0);
+  if (isa<BlockArgument>(result))
+    for (Operation *user : result.getUsers())
+      if (isa<arith::ExtFOp>(user) && user->getResult(0).getType().isF32())
+        return user->getResult(0);
   auto rounded = result.getDefiningOp<arith::TruncFOp>();
   return convertFloat(builder, rounded ? rounded.getIn() : result,
                       builder.getF32Type());

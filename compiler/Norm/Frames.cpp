@@ -257,20 +257,18 @@ Frame &Frames::byColumns(Frame::Role role, const Axes &grid, const Axes &rows,
 
   int64_t blockRows = std::max<int64_t>(s.rowsPerBlock, 1);
   int64_t round = blockRows * frame.threadRows;
-  frame.chunkRows = binding.sizes.constant(round);
+  Size oneRound = binding.sizes.constant(round), own = oneRound;
   if (frame.loops)
-    frame.chunkRows = (height * across)
-                          .ceilDiv(profile.programs)
-                          .min(blockRows * profile.threadRows)
-                          .max(profile.chunkRows)
-                          .ceilDiv(round) *
-                      round;
-  frame.rowChunks = binding.addAxis(height.ceilDiv(frame.chunkRows),
+    own = (height * across)
+              .ceilDiv(profile.programs)
+              .min(blockRows * profile.threadRows)
+              .max(profile.chunkRows)
+              .ceilDiv(round) *
+          round;
+  frame.rowChunks = binding.addAxis(height.ceilDiv(own),
                                     profile.hostLanes ? rows.back() : noAxis);
-  // The programs then sweep the tensor together, and leave its end in the
-  // cache.
-  if (!profile.hostLanes)
-    frame.chunkRows = binding.sizes.constant(round);
+  // A GPU's programs sweep the tensor together, and leave its end in the cache.
+  frame.chunkRows = profile.hostLanes ? own : oneRound;
   return frame;
 }
 

@@ -115,8 +115,6 @@ void StepEmitter::publish(Value partial) {
 void StepEmitter::prefetchLaterChunk() {
   constexpr int64_t requestBytes = 64;
   int64_t distance = frames.profile.leadBytes / frames.profile.heldBytes;
-  if (!distance)
-    return;
   Axes axes = frame.grid;
   axes.push_back(frame.laneChunks);
   Value later = apply<arith::MinSIOp>(

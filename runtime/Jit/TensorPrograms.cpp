@@ -79,17 +79,18 @@ const LoadedProgram &JitInstance::findProgram(BoundCall &call) {
   key.add(&call.getPlace());
   key.addText(schedule);
   // A row function's types have no ranks.
-  for (const Operand &operand : call.getOperands())
-    key.add(static_cast<uint8_t>(operand.tensor ? operand.tensor->shape.size()
-                                                : 0));
+  bool isOfRows = call.getDeclaration().form == FunctionForm::Rows;
+  if (isOfRows)
+    for (const Operand &operand : call.getOperands())
+      key.add(static_cast<uint8_t>(operand.tensor ? operand.tensor->shape.size()
+                                                  : 0));
   return programs.get(key.str(), std::make_unique<Guarded<LoadedProgram>>)
       .get(
           [&](const LoadedProgram &program) {
             return call.meets(program.formulas, &program);
           },
           [&] {
-            if (call.getDeclaration().form == FunctionForm::Rows &&
-                plansLeft-- <= 0)
+            if (isOfRows && plansLeft-- <= 0)
               throw Failure(ErrorKind::Source, "it has too many programs");
             return std::make_unique<LoadedProgram>(
                 planCall(call, schedule)
