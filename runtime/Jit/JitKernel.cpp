@@ -62,19 +62,14 @@ LoadedProgram JitInstance::load(const BoundCall &call) {
   if (const StoredVariant *variant = findPreloaded(digest, call.getRequest()))
     return loadStored(*variant, *call.getRequest().place);
   VariantRequest request = getRequest(call);
-  auto loadSteps = [&](const VariantRequest &main) {
-    return listSteps(call, main).map([](const KernelRequest &step) {
-      return loadVariant(step.typed, step.get());
-    });
-  };
   try {
-    return loadSteps(request);
+    return loadProgram(listSteps(call, request));
   } catch (const Failure &failure) {
     if (request.schedule == call.getRequest().schedule)
       throw;
     warn("the tuned schedule of " + call.getDeclaration().name +
          " is not used, so tune it again: " + failure.what());
-    return loadSteps(call.getRequest());
+    return loadProgram(listSteps(call, call.getRequest()));
   }
 }
 

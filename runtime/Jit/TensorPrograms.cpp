@@ -93,10 +93,7 @@ const LoadedProgram &JitInstance::findProgram(BoundCall &call) {
             if (isOfRows && plansLeft-- <= 0)
               throw Failure(ErrorKind::Source, "it has too many programs");
             return std::make_unique<LoadedProgram>(
-                planCall(call, schedule)
-                    .program.map([](const KernelRequest &step) {
-                      return loadVariant(step.typed, step.get());
-                    }));
+                loadProgram(planCall(call, schedule).program));
           });
 }
 

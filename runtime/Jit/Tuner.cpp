@@ -103,9 +103,7 @@ std::vector<Candidate> listPins(const BoundCall &call) {
   std::vector<Candidate> candidates;
   for (const Schedule &pin : pins) {
     try {
-      for (const Step<KernelRequest> &step :
-           planCall(call, pin.str()).program.steps)
-        loadVariant(step.code.typed, step.code.get());
+      loadProgram(planCall(call, pin.str()).program);
       candidates.push_back({pin.str()});
     } catch (const Failure &failure) {
       if (failure.kind != ErrorKind::Argument || candidates.empty())

@@ -5,6 +5,9 @@
 #include "runtime/Jit/Interruptible.h"
 #include "runtime/Jit/Targets.h"
 #include "runtime/Jit/Unwrap.h"
+#include "support/Interruption.h"
+
+#include <future>
 
 namespace normc {
 
@@ -113,6 +116,27 @@ SharedCode loadVariant(const TypedKernel &kernel,
       return loadCompiled(place, *find());
     // GPUs of one kind share the code, but each loads it.
     return loadCompiled(place, immortal<Memo<Artifact>>().get(digest, find));
+  });
+}
+
+LoadedProgram loadProgram(const Program<KernelRequest> &program) {
+  auto load = [](const KernelRequest &step) {
+    return loadVariant(step.typed, step.get());
+  };
+  // The dumps of several threads would be mixed up.
+  if (program.steps.size() < 2 || std::getenv("NORMC_DUMP"))
+    return program.map(load);
+  return computeInterruptibly([=] {
+    auto start = [&](const KernelRequest &step) {
+      auto work = [&, flag = abandonment] {
+        abandonment = flag;
+        return load(step);
+      };
+      // Deferred if the process is at its limit of threads.
+      return std::async(std::launch::async | std::launch::deferred, work)
+          .share();
+    };
+    return program.map(start).map([](const auto &code) { return code.get(); });
   });
 }
 

@@ -54,6 +54,8 @@ std::string nameVariant(const TypedKernel &kernel,
 
 SharedCode loadVariant(const TypedKernel &kernel,
                        const VariantRequest &request);
+/// Its steps are compiled and assembled side by side. Throws Failure.
+LoadedProgram loadProgram(const Program<KernelRequest> &program);
 
 struct Statistics {
   std::atomic<uint64_t> compiles = 0;

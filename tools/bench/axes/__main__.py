@@ -11,7 +11,7 @@ from ..environment import DTYPES, empty_caches, open_device
 from ..operations.common import OURS
 from ..results import Timing
 from .cases import NORMS, SUITES, Case
-from .measure import LIMIT, measure
+from .measure import FIRST_CALL, LIMIT, measure
 from .peers import CONTENDERS
 
 PEERS = [name for name in CONTENDERS if name != OURS]
@@ -72,9 +72,8 @@ def report(args: argparse.Namespace) -> bool:
     print(f"{device.name}; {args.dtype}; microseconds a call, {device.method}")
     shares: dict[str, list[float]] = {"forward": [], "training": []}
     for label, own in shares.items():
-        print(
-            f"{label:40}{''.join(f'{name:>9}' for name in columns)}{'vs best':>9}{'of limit':>10}"
-        )
+        names = "".join(f"{name:>9}" for name in columns)
+        print(f"{label:40}{names}{'vs best':>9}{'of limit':>10}{FIRST_CALL:>12}")
         for case in cases:
             timings = _run(device, case, args, trains=label == "training")
             times = [timings[name].median_us if name in timings else None for name in columns]
@@ -82,7 +81,10 @@ def report(args: argparse.Namespace) -> bool:
             best = min(filter(None, times[2:]), default=math.nan)
             own.append(limit / ours)
             row = "".join(f"{time:9.1f}" if time else f"{'-':>9}" for time in times)
-            print(f"{case!s:40}{row}{best / ours:8.2f}x{limit / ours:10.1%}", flush=True)
+            row += f"{best / ours:8.2f}x{limit / ours:10.1%}"
+            if first := timings.get(FIRST_CALL):
+                row += f"{(first.median_us or 0) / 1000:9.0f} ms"
+            print(f"{case!s:40}{row}", flush=True)
             for name, timing in timings.items():
                 if timing.error:
                     print(f"  {name} failed: {timing.error}")

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import time
 from collections.abc import Callable, Mapping
 
 import torch
@@ -9,12 +10,13 @@ import torch
 from ..accuracy import GRADIENT_SLACK, TOLERANCES, WrongResultError
 from ..devices import Device
 from ..kernels import COPIES, COPY_PASSES, interleave, rotate
-from ..operations.common import Function, Inputs, as_tuple
+from ..operations.common import OURS, Function, Inputs, as_tuple
 from ..results import Timing
 from ..training import train
 from .cases import NORMS, Case
 
 LIMIT = "limit"
+FIRST_CALL = "first call"
 _FORWARD_PASSES, _BACKWARD_PASSES = 2, 3  # x, y; and x, dy, dx
 
 
@@ -62,7 +64,12 @@ def measure(
     samplers, timings = {name: copy(function) for name, function in COPIES.items()}, {}
     for name, function in contenders.items():
         try:
-            _compare(_step(function, trains)(*sets[0]), expected)
+            device.synchronize()
+            start = time.perf_counter()
+            outputs = _step(function, trains)(*sets[0])
+            if name == OURS:
+                timings[FIRST_CALL] = Timing.of([time.perf_counter() - start])
+            _compare(outputs, expected)
             samplers[name] = sampler(_step(function, trains))
         except Exception as error:  # Whatever stops one contender is its result.
             timings[name] = Timing.failed(error)
