@@ -1,22 +1,42 @@
 """PyTorch's group, instance and batch norm modules, which also take `activation=`."""
 
 import functools
+import inspect
 from typing import Any
 
 import torch
+from torch.fx import Proxy
 
 from normc import ops
 from normc._core._errors import ArgumentError
+from normc.nn._fx import record_call
 from normc.ops._channels import check_activation
+
+
+def _with_activation(stock: Any) -> Any:
+    """Returns a constructor that shows PyTorch's parameters, which `skip_init` looks for."""
+
+    def init(self: Any, *args: Any, activation: str | None = None, **kwargs: Any) -> None:
+        check_activation(activation)
+        super(_Activated, self).__init__(*args, **kwargs)
+        self.activation = activation
+
+    signature = inspect.signature(stock.__init__)
+    parameters = [*signature.parameters.values(), inspect.signature(init).parameters["activation"]]
+    vars(init)["__signature__"] = signature.replace(parameters=parameters)
+    init.__name__ = "__init__"
+    return init
 
 
 class _Activated(torch.nn.Module):
     """Comes before PyTorch's class among the bases, and hands it every other argument."""
 
-    def __init__(self, *args: Any, activation: str | None = None, **kwargs: Any) -> None:
-        check_activation(activation)
-        super().__init__(*args, **kwargs)
-        self.activation = activation
+    activation: str | None
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.__module__ == __name__:
+            cls.__init__ = _with_activation(cls.__bases__[-1])  # type: ignore[method-assign]
 
     def extra_repr(self) -> str:
         own = "" if self.activation is None else f", activation={self.activation!r}"
@@ -27,12 +47,17 @@ class GroupNorm(_Activated, torch.nn.GroupNorm):
     """`torch.nn.GroupNorm` through `ops.group_norm`."""
 
     def forward(self, input: torch.Tensor) -> Any:
+        if isinstance(input, Proxy):
+            return record_call(self, input)
         return ops.group_norm(
             input, self.num_groups, self.weight, self.bias, self.eps, activation=self.activation
         )
 
 
 class _InstanceNorm(_Activated, torch.nn.modules.instancenorm._InstanceNorm):
+    def forward(self, input: torch.Tensor) -> Any:
+        return record_call(self, input) if isinstance(input, Proxy) else super().forward(input)
+
     # PyTorch's `forward` checks the input, adds a missing batch dimension, and calls this.
     def _apply_instance_norm(self, input: torch.Tensor) -> Any:
         return ops.instance_norm(
@@ -73,6 +98,8 @@ class _BatchNorm(_Activated, torch.nn.modules.batchnorm._BatchNorm):
 
     def forward(self, input: torch.Tensor, residual: torch.Tensor | None = None) -> Any:
         """`residual` is added before the activation."""
+        if isinstance(input, Proxy):
+            return record_call(self, input, *([] if residual is None else [residual]))
         self._check_input_dim(input)  # type: ignore[no-untyped-call]
         momentum = self.momentum or 0.0
         if self.training and self.track_running_stats and self.num_batches_tracked is not None:

@@ -1,0 +1,32 @@
+"""Readies the operands of a module: quantised ones, and parameters that have no memory."""
+
+from typing import Any
+
+import torch
+
+_HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
+
+
+def dequantised(value: Any) -> Any:
+    """Returns plain floats for what is quantised, and anything else as it is."""
+    if isinstance(value, torch.Tensor):
+        # Every tensor has the method, and the inherited one would copy bfloat16 to float32.
+        if value.is_quantized or type(value).dequantize is not torch.Tensor.dequantize:
+            return value.dequantize()
+        return value.float() if value.itemsize == 1 and value.is_floating_point() else value
+    return value.dequantize() if hasattr(value, "dequantize") else value
+
+
+def materialise(parameter: torch.nn.Parameter, value: float, device: torch.device) -> None:
+    """Gives memory to a meta parameter. It stays the same object, which an optimiser may hold."""
+    # A parameter made in inference mode could never be trained.
+    with torch.inference_mode(False):
+        data = torch.full(parameter.shape, value, dtype=parameter.dtype, device=device)
+        filled = torch.nn.Parameter(data, parameter.requires_grad)
+    vars(filled).update(vars(parameter))
+    hooks = {name: getattr(parameter, name) for name in _HOOKS}
+    torch.utils.swap_tensors(parameter, filled)  # type: ignore[no-untyped-call]
+    # Setting these registers them with the new tensor.
+    for name, registered in hooks.items():
+        if registered is not None:
+            setattr(parameter, name, registered)
