@@ -10,7 +10,7 @@ from normc._core._decorators import fuse, jit, rowwise
 from normc._core._errors import ArgumentError, CompileError, DeviceError, Error, SimulatorError
 from normc._core._modules import Stats, load, parse, preload, stats
 from normc._core._schedule import Schedule
-from normc._patch import PatchReport, patch
+from normc._patch import PatchReport, patch, unpatch
 from normc._triton import cdiv, from_triton, next_power_of_2
 from normc._triton._autotune import Config, autotune
 from normc._triton._wrappers import Heuristics, heuristics
@@ -46,6 +46,7 @@ __all__ = [
     "rowwise",
     "serving",
     "stats",
+    "unpatch",
 ]
 
 _core.publish(globals())

@@ -41,11 +41,15 @@ def upgrade_state(kind: str, state: dict[str, Any]) -> dict[str, Any]:
     state = dict(state)
     if kind == "Schedule":
         state.pop("_text", None)
-    elif kind == "PatchReport" and "_classes" in state:
-        state["classes"] = state.pop("_classes")
-    elif kind == "WeightedNorm" and "_sm_margins" in state:
-        del state["_sm_margins"]
-        state["schedules"] = state.pop("_schedules")
+    elif kind == "PatchReport":
+        state.setdefault("reasons", {})
+        if "_classes" in state:
+            state["classes"] = state.pop("_classes")
+    elif kind == "WeightedNorm":
+        state.setdefault("elementwise_affine", True)
+        if "_sm_margins" in state:
+            del state["_sm_margins"]
+            state["schedules"] = state.pop("_schedules")
     elif kind == "SimpleRMSNorm" and "eps" in state:
         eps = state.pop("eps")  # 0.1.0 stored the default as if it had been given.
         state["given_eps"] = None if eps == 1e-6 else eps

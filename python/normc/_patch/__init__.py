@@ -1,7 +1,9 @@
-"""`patch` and its report. PyTorch is imported at the first call."""
+"""`patch`, `unpatch` and the report. PyTorch is imported at the first call."""
 
 import dataclasses
 import sys
+import warnings
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from normc._core import _migrations
@@ -16,11 +18,18 @@ class PatchReport:
     """What `patch` did with each norm, by the name that `named_modules` gives it."""
 
     swapped: dict[str, str]
-    """The family of each norm that now runs on normc."""
+    """The family of each norm that now runs on normc, or "traced"."""
     left: dict[str, str]
     """The reason for each norm that does not."""
     classes: dict[str, str]
     """The name of each norm's class."""
+    reasons: dict[str, Mapping[str, int]] = dataclasses.field(default_factory=dict, compare=False)
+    """For each swapped norm, how often it has run its own forward for each reason. It is live."""
+
+    @property
+    def fallbacks(self) -> dict[str, int]:
+        """The swapped norms that have run their own forward so far, and how often."""
+        return {name: sum(counts.values()) for name, counts in self.reasons.items() if counts}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(_migrations.upgrade_state("PatchReport", state))
@@ -31,50 +40,65 @@ class PatchReport:
             groups: dict[tuple[str, str], list[str]] = {}
             for name, outcome in outcomes.items():
                 groups.setdefault((self.classes[name], outcome), []).append(name)
-            for (cls, outcome), (first, *others) in groups.items():
-                where = (first or "the model") + (f" and {len(others)} more" if others else "")
-                lines.append(f"  {verb} {cls} ({where}): {outcome}")
+            lines += [f"  {verb} {cls} ({_list(n)}): {why}" for (cls, why), n in groups.items()]
+        counted: dict[tuple[str, str], dict[str, int]] = {}
+        for name, counts in self.reasons.items():
+            for reason, count in counts.items():
+                counted.setdefault((self.classes[name], reason), {})[name] = count
+        for (cls, reason), counts in counted.items():
+            times = "once" if (total := sum(counts.values())) == 1 else f"{total} times"
+            lines.append(f"  {cls} ({_list(list(counts))}) ran its own forward {times}: {reason}")
         return "\n".join(lines)
+
+
+def _list(names: list[str]) -> str:
+    first, *others = names
+    return (first or "the model") + (f" and {len(others)} more" if others else "")
+
+
+def _check_model(function: str, model: object) -> None:
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(model, torch.nn.Module):
+        raise ArgumentError(f"{function}() takes a torch.nn.Module, not {type(model).__name__}")
 
 
 def patch(model: "torch.nn.Module") -> PatchReport:
     """Makes the norm layers of `model` run on normc, in place, and reports on each.
 
-    A layer is swapped only if a probe shows that it computes a known norm, with the same order of
-    roundings and the same result dtype. It stays the same object, with its parameters and hooks.
+    A layer is swapped only if normc's kernel agrees with its forward on random tensors. It stays
+    the same object, with its parameters and hooks. For a call that normc does not take, it runs
+    its own forward, and the report counts that.
     """
-    torch = sys.modules.get("torch")
-    if torch is None or not isinstance(model, torch.nn.Module):
-        raise ArgumentError(f"patch() takes a torch.nn.Module, not {type(model).__name__}")
-
-    from normc._patch._families import Form
-    from normc._patch._layout import Layout, Unfit, forward_slot, layout_of, looks_like_a_norm
-    from normc._patch._probe import probe
+    _check_model("patch", model)
+    from normc._patch._judge import Judge
+    from normc._patch._layout import Unfit, forward_slot, looks_like_a_norm
+    from normc._patch._records import record_of
     from normc._patch._swap import form_of, swap
 
-    verdicts: dict[Layout, Form | Unfit] = {}
-
-    def verified(layout: Layout) -> Form:
-        if layout not in verdicts:
-            try:
-                verdicts[layout] = probe(layout)
-            except Unfit as unfit:
-                verdicts[layout] = unfit
-        if isinstance(verdict := verdicts[layout], Unfit):
-            raise verdict
-        return verdict
-
-    report = PatchReport({}, {}, {})
+    report, judge = PatchReport({}, {}, {}), Judge()
     for name, module in model.named_modules():
-        if not looks_like_a_norm(module):
+        if "parametrizations" in name.split(".") or not looks_like_a_norm(module):
             continue
         report.classes[name] = type(module).__name__
         try:
             forward_slot(module)
             if (form := form_of(module)) is None:
-                form = verified(layout_of(module))
+                with warnings.catch_warnings():
+                    warnings.simplefilter("ignore")  # They would be about the trials' inputs.
+                    form = judge.find_form(module)
                 swap(module, form)
-            report.swapped[name] = form.family
         except Unfit as unfit:
             report.left[name] = str(unfit)
+        else:
+            report.swapped[name], report.reasons[name] = form.family, record_of(module).fallbacks
     return report
+
+
+def unpatch(model: "torch.nn.Module") -> None:
+    """Gives each patched layer of `model` its own class back, in place."""
+    _check_model("unpatch", model)
+    from normc._patch._swap import form_of, swap
+
+    for module in model.modules():
+        if form_of(module) is not None:
+            swap(module, None)

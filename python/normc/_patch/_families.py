@@ -48,7 +48,7 @@ def _activate(gate: Tensor, activation: str) -> Tensor:
     return v.sigmoid() if activation == "sigmoid" else v * v.sigmoid()
 
 
-def _under_gpu_autocast(x: Tensor) -> bool:
+def is_under_gpu_autocast(x: Tensor) -> bool:
     return x.is_cuda and torch.is_autocast_enabled("cuda") and x.dtype != torch.float64
 
 
@@ -62,7 +62,7 @@ def _rms(x: Tensor, gate: None, weight: Any, bias: None, eps: float) -> Any:
 
 
 def _torch_rms(x: Tensor, gate: None, weight: Any, bias: None, eps: float) -> Any:
-    if _under_gpu_autocast(x):
+    if is_under_gpu_autocast(x):
         return launch_norm(_library.RMS_NORM, x, {}, {"weight": weight}, eps, dtype=torch.float32)
     return ops.rms_norm(x, weight, eps)
 
@@ -118,7 +118,7 @@ def _layer(x: Tensor, gate: None, weight: Any, bias: Any, eps: float) -> Any:
 
 
 def _torch_layer(x: Tensor, gate: None, weight: Any, bias: Any, eps: float) -> Any:
-    if _under_gpu_autocast(x):
+    if is_under_gpu_autocast(x):
         parameters = {"weight": weight, "bias": bias}
         return launch_norm(_library.LAYER_NORM, x, {}, parameters, eps, dtype=torch.float32)
     return _layer(x, None, weight, bias, eps)

@@ -4,22 +4,19 @@ The forward runs on a stand-in with the module's settings and random parameters,
 needs no values of the module, fires none of its hooks, and compiles no kernel.
 """
 
-import copy
 import dataclasses
 import itertools
 import math
-import warnings
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any
 
 import torch
 from torch import Tensor, bfloat16, float16, float32, float64
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from normc._patch._families import EPS_RULES, FAMILIES, Form
+from normc._patch._isolation import NoDraws, isolated
 from normc._patch._layout import Layout, Unfit, eps_attributes
 
 _BUILT_IN_EPS = (1e-5, 1e-6)
@@ -42,7 +39,7 @@ class _Trial:
     """One call of the forward."""
 
     subject: str
-    """Completes "it differs ..."."""
+    """Completes "it is tried ..."."""
     x: torch.dtype = float32
     weight: torch.dtype = float32
     gate: torch.dtype | None = None
@@ -99,39 +96,19 @@ class _Operands:
         """Returns `y`, and then any gradients that the trial asks for."""
         if not self.x.requires_grad:
             return [y]
-        gradients = torch.autograd.grad(y, self.tensors(), self.dy, materialize_grads=True)
+        gradients = torch.autograd.grad((y * self.dy).sum(), self.tensors(), materialize_grads=True)
         return [y.detach(), *gradients]
 
 
-class _NoDraws(TorchDispatchMode):  # type: ignore[no-untyped-call]
-    """Stops a forward before it can move the generator, which other threads may be using."""
+def probe(layout: Layout) -> Form | None:
+    """Returns the form that the module has in every trial, if there is one.
 
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # That would import it, which takes seconds.
-
-    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if torch.Tag.nondeterministic_seeded in op.tags:
-            raise Unfit("its forward draws random numbers")
-        return op(*args, **(kwargs or {}))
+    Raises `Unfit` for a forward that no kernel could stand for.
+    """
+    return isolated(lambda: _eliminate(layout))
 
 
-def probe(layout: Layout) -> Form:
-    """Returns the form that the module has in every trial, or raises `Unfit`."""
-    # A new thread has none of the caller's autocast, grad mode, default device, dispatch modes and
-    # saved-tensor hooks.
-    seed, state = torch.initial_seed(), torch.get_rng_state()
-    with ThreadPoolExecutor(1) as thread, warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        verdict = thread.submit(_eliminate, layout)
-        verdict.exception()
-    if torch.initial_seed() != seed:
-        torch.set_rng_state(state)
-        raise Unfit("its forward seeds the random numbers")
-    return verdict.result()
-
-
-def _eliminate(layout: Layout) -> Form:
+def _eliminate(layout: Layout) -> Form | None:
     forms = list(_possible_forms(layout))
     generator = torch.Generator().manual_seed(0)
     for index, trial in enumerate(_TRIALS):
@@ -147,19 +124,18 @@ def _eliminate(layout: Layout) -> Form:
             names = eps_attributes(settings)
             settings |= {name: trial.eps * (n + 1) for n, name in enumerate(names)}
         if (actual := _observe(layout, settings, trial, operands)) is None:
-            if trial.leading and _observe(layout, settings, trial, _channels_first(operands)):
-                raise Unfit(f"it normalises another axis {trial.subject}")
+            if not trial.may_refuse or (
+                trial.leading and _observe(layout, settings, trial, _channels_first(operands))
+            ):
+                return None
             continue
-        kept = [
+        forms = [
             form
             for form in forms
             if _agree(actual, _expect(form, settings, trial, operands, len(shape)), trial)
         ]
-        if not kept and index == 0:
-            raise Unfit("it computes none of the known norms over its trailing axes")
-        if not kept:
-            raise Unfit(f"it differs from the nearest known norm {trial.subject}")
-        forms = kept
+        if not forms:
+            return None
     return forms[0]
 
 
@@ -241,22 +217,18 @@ def _widen(value: Any) -> Any:
     return value.float() if isinstance(value, Tensor) else value
 
 
-def _state_of(stand_in: torch.nn.Module) -> dict[str, object]:
-    """What changes when a forward sets an attribute, or adds to one."""
-    return {
-        name: (id(value), len(value) if isinstance(value, list | dict | set) else None)
-        for name, value in vars(stand_in).items()
-    }
+def _state_of(stand_in: torch.nn.Module) -> dict[str, int]:
+    """What changes when a forward sets an attribute."""
+    return {name: id(value) for name, value in vars(stand_in).items()}
 
 
 def _observe(
     layout: Layout, settings: dict[str, Any], trial: _Trial, operands: _Operands
 ) -> list[Tensor] | None:
-    """Returns what the class's forward gives, or None if it may refuse the trial and does."""
+    """Returns what the class's forward gives, or None if it refuses the trial."""
     stand_in = object.__new__(layout.cls)
     torch.nn.Module.__init__(stand_in)
-    for name, value in settings.items():
-        vars(stand_in)[name] = copy.copy(value) if isinstance(value, list | dict | set) else value
+    vars(stand_in).update(settings)
     stand_in.training = trial.training
     for name, present in layout.parameters:
         stand_in._parameters[name] = getattr(operands, name) if present else None
@@ -265,30 +237,22 @@ def _observe(
     values = [tensor.detach().clone() for tensor in operands.tensors()]
     state = _state_of(stand_in)
     try:
-        with _NoDraws(), ExitStack() as context:  # type: ignore[no-untyped-call]
+        with NoDraws(), ExitStack() as context:
             if trial.autocast == "cpu":
                 context.enter_context(torch.autocast("cpu", bfloat16))
             elif trial.autocast == "cuda":
                 context.enter_context(_GpuAutocast())
             y = layout.cls.forward(stand_in, *arguments)
-        with _NoDraws():  # type: ignore[no-untyped-call]
+        with NoDraws():
             results = operands.with_gradients(y) if isinstance(y, Tensor) else None
     except Unfit:
         raise
-    except Exception as error:  # A stranger's forward may raise anything.
-        if trial.may_refuse:
-            return None
-        cause = f"{type(error).__name__}: {str(error).strip()}".partition("\n")[0]
-        raise Unfit(
-            f"its forward fails {trial.subject} on a CPU tensor of shape "
-            f"{tuple(operands.x.shape)}: {cause}"
-        ) from None
-    if results is None:
-        raise Unfit(f"its forward returns a {type(y).__name__}, not a tensor")
+    except Exception:  # A stranger's forward may raise anything.
+        return None
     if state != _state_of(stand_in):
         raise Unfit("its forward changes the module")
     if not all(map(torch.equal, values, operands.tensors())):
-        raise Unfit("its forward overwrites an operand")
+        raise Unfit("its forward overwrites an input")
     return results
 
 

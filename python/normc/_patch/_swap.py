@@ -1,23 +1,29 @@
-"""Gives a module a subclass of its own class, whose forward launches a kernel.
+"""Gives a module a subclass of its own class, whose forward launches a kernel, and takes it away.
 
 The module stays the same object, so nothing that it holds or that holds it needs to move. The
-subclass takes its parent's name, by which Hugging Face picks an initialisation.
+subclass takes its parent's name, by which Hugging Face picks an initialisation, and its module, by
+which `torch.fx` knows a leaf.
 """
 
 import dataclasses
 import functools
-import inspect
-import math
-from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor
 from torch.nn import Module
+from torch.nn.utils import parametrize
 
-from normc._core._errors import ArgumentError, Error
-from normc._patch._families import EPS_RULES, FAMILIES, Form, Norm
-from normc._patch._layout import Unfit, forward_slot
-from normc.ops._axes import reshape_rows
+from normc._core._errors import Error
+from normc._patch._dispatch import Dispatcher
+from normc._patch._families import Form
+from normc._patch._forward import family_forward, traced_forward
+from normc._patch._layout import PLUMBING, Unfit, forward_slot, is_setting
+
+TRACED = Form("traced", eps=0.0, has_weight=False, has_bias=False, shape=None)
+"""The form of a layer of no family. Only its name means anything."""
+
+_ABSENT = object()
+_dispatcher_of = functools.cache(Dispatcher)
 
 
 def form_of(module: Module) -> Form | None:
@@ -25,15 +31,34 @@ def form_of(module: Module) -> Form | None:
     return getattr(type(module).forward, "normc_form", None)
 
 
-def swap(module: Module, form: Form) -> None:
-    slot = forward_slot(module)
-    original: type = type(module)
+def swap(module: Module, form: Form | None) -> None:
+    """With None, the module gets its own class back."""
+    cls: Any = type(module)
     try:
-        module.__class__ = _patched_class(original, form)
+        slot = forward_slot(module)
+    except Unfit:
+        slot = None  # Someone has wrapped the forward since it was patched.
+    # PyTorch counts on the class that it has made for parametrizations to stay the last.
+    is_parametrized = parametrize.is_parametrized(module) and "normc_stock" not in vars(cls)
+    try:
+        new = _reformed(cls, form, is_parametrized)
     except Exception as error:  # A stranger's __init_subclass__ may raise anything.
-        raise Unfit(f"its class cannot be subclassed: {error}") from None
+        raise Unfit("its class cannot be subclassed") from error
+    object.__setattr__(module, "__class__", new)
     if slot is not None:
         vars(module)[slot] = type(module).forward.__get__(module)
+
+
+def _reformed(cls: Any, form: Form | None, keeps_top: bool = False) -> Any:
+    """Returns `cls` with that form. What was derived from a patched class is derived again."""
+    if not keeps_top and ("normc_stock" in vars(cls) or not hasattr(cls, "normc_stock")):
+        stock = vars(cls).get("normc_stock", cls)
+        return stock if form is None else _patched_class(stock, form)
+    bases = [
+        _reformed(base, form) if keeps_top or hasattr(base, "normc_stock") else base
+        for base in cls.__bases__
+    ]
+    return type(cls.__name__, tuple(bases), dict(vars(cls)))
 
 
 def rebuild_patched(cls: type, form: dict[str, Any]) -> Module:
@@ -48,72 +73,61 @@ rebuild_patched.__module__ = "normc.nn"  # Which exports it.
 
 
 @functools.cache
-def _patched_class(original: Any, form: Form) -> type[Module]:
-    def reduce(self: Any, protocol: int) -> tuple[object, ...]:
-        # Pickle could not find this class by its name.
-        return rebuild_patched, (original, dataclasses.asdict(form)), self.__getstate__()
+def _metaclass(base: Any) -> Any:
+    """Lets `type(layer) == cls` and tables of classes, as of PyTorch's quantisation, work."""
 
-    def extra_repr(self: Module) -> str:
-        return ", ".join(filter(None, [original.extra_repr(self), f"normc={form.family!r}"]))
+    def stock_of(cls: Any) -> Any:
+        return vars(cls).get("normc_stock", cls) if isinstance(cls, type) else cls
 
     members = {
-        "__module__": "normc",  # An exported program records it.
-        "__doc__": original.__doc__,
+        "__eq__": lambda cls, other: stock_of(cls) is stock_of(other),
+        "__hash__": lambda cls: object.__hash__(stock_of(cls)),
+    }
+    return type("Patched", (base,), members)
+
+
+@functools.cache
+def _patched_class(stock: Any, form: Form) -> type[Module]:
+    def reduce(self: Any, protocol: int) -> tuple[object, ...]:
+        # Pickle could not find this class by its name.
+        return rebuild_patched, (stock, dataclasses.asdict(form)), self.__getstate__()
+
+    def extra_repr(self: Module) -> str:
+        return ", ".join(filter(None, [stock.extra_repr(self), f"normc={form.family!r}"]))
+
+    def set_attribute(self: Module, name: str, value: object) -> None:
+        if _outdates(form, self, name, value):
+            swap(self, TRACED)
+        stock.__setattr__(self, name, value)
+
+    members = {
+        "__module__": stock.__module__,
+        "__qualname__": stock.__qualname__,
+        "__annotations__": vars(stock).get("__annotations__", {}),
+        "__doc__": stock.__doc__,
         "__reduce_ex__": reduce,
         "extra_repr": extra_repr,
-        "forward": _forward_like(original.forward, form),
+        "normc_stock": stock,
     }
-    patched: type[Module] = type(original)(original.__name__, (original,), members)
+    dispatcher = _dispatcher_of(stock.forward)
+    if form == TRACED:
+        members["forward"] = traced_forward(stock.forward, dispatcher)
+    else:
+        members["forward"] = family_forward(stock.forward, dispatcher, form)
+        members["__setattr__"] = set_attribute
+    members["forward"].normc_form = form
+    base: Any = type(stock)
+    patched: type[Module] = _metaclass(base)(stock.__name__, (stock,), members)
     return patched
 
 
-def _forward_like(original: Callable[..., Any], form: Form) -> Callable[..., Any]:
-    """Returns the form's forward, with the argument names and defaults of `original`."""
-    family = FAMILIES[form.family]
-    launch = family.launch if form.shape is None else _over_axes(family.launch, form.shape)
-    if form.group_size and family.in_groups:
-        launch = family.in_groups(form.group_size)
-    source, has_weight, has_bias = form.eps, form.has_weight, form.has_bias
-    read_eps = EPS_RULES[form.eps_rule]
-
-    def _run(module: Any, x: Tensor, gate: Tensor | None) -> Any:
-        eps = getattr(module, source) if isinstance(source, str) else source
-        weight = module.weight if has_weight else module._parameters.get("weight")
-        bias = module.bias if has_bias else module._parameters.get("bias")
-        if (weight is None) == has_weight or (bias is None) == has_bias:
-            raise ArgumentError(
-                f"this {type(module).__name__} has gained or lost a weight or a bias since "
-                "normc.patch; make that change first"
-            )
-        return launch(x, gate, weight, bias, read_eps(eps, x))
-
-    def plain(self: Module, x: Tensor) -> Any:
-        return _run(self, x, None)
-
-    def gated(self: Module, x: Tensor, gate: Tensor | None) -> Any:
-        return _run(self, x, gate)
-
-    # Renaming the arguments lets callers keep their keywords, at no cost to a call.
-    forward: Any = gated if family.gated else plain
-    arguments = inspect.signature(original).parameters
-    forward.__code__ = forward.__code__.replace(co_name="forward", co_varnames=tuple(arguments))
-    forward.__defaults__ = tuple(a.default for a in arguments.values() if a.default is not a.empty)
-    forward.__name__ = forward.__qualname__ = "forward"
-    forward.__annotations__ = {}
-    forward.normc_form = form
-    return forward  # type: ignore[no-any-return]
-
-
-def _over_axes(launch: Norm, shape: tuple[int, ...]) -> Norm:
-    """Makes a launch without parameters normalise the trailing axes `shape`."""
-    axes = len(shape)
-
-    def launch_over_axes(x: Tensor, gate: None, weight: None, bias: None, eps: float) -> Any:
-        if x.shape[-axes:] != shape:
-            raise ArgumentError(f"'x' has shape {tuple(x.shape)}, which does not end in {shape}")
-        if axes == 1:
-            return launch(x, None, None, None, eps)
-        merged = reshape_rows(x, axes, (math.prod(shape),))
-        return reshape_rows(launch(merged, None, None, None, eps), 1, shape)
-
-    return launch_over_axes
+def _outdates(form: Form, module: Module, name: str, value: object) -> bool:
+    """Whether the layer may be of another family with this attribute. Its forward checks less."""
+    if name in PLUMBING or name in (form.eps, "parametrizations") or name.startswith("__"):
+        return False
+    if name in ("weight", "bias") and getattr(form, f"has_{name}"):
+        old = module._parameters.get(name)
+        return isinstance(value, Tensor) and old is not None and value.ndim != old.ndim
+    if (known := getattr(module, name, _ABSENT)) is _ABSENT:
+        return not name.startswith("_")  # Libraries leave private marks on modules.
+    return not (is_setting(known) and type(value) is type(known) and value == known)

@@ -115,8 +115,10 @@ def test_values(stored):
 
 
 def test_a_report(stored):
-    model = torch.nn.Sequential(torch.nn.LayerNorm(8), torch.nn.BatchNorm1d(8))
-    assert stored["report"] == normc.patch(model)
+    report = stored["report"]
+    assert (report.swapped, report.fallbacks) == ({"0": "torch layer"}, {})
+    assert report.classes == {"0": "LayerNorm", "1": "BatchNorm1d"}
+    assert "left BatchNorm1d (1): it has buffers" in str(report)
 
 
 def test_a_kernel_under_heuristics(stored):

@@ -4,6 +4,7 @@ import copy
 import functools
 import inspect
 import pickle
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -14,6 +15,8 @@ from patch_support import TORCH_RMS, launches_normc, one_thread, randomise  # no
 from torch import nn
 
 import normc
+from normc._patch._layout import layout_of
+from normc._patch._probe import probe
 
 
 class Scaler(nn.Module):
@@ -71,40 +74,83 @@ def _autocasts(self, x):
 
 _same = Scaler.forward
 LOOK_ALIKES = {
-    "scaled": (lambda s, x: _same(s, x) * 1.001, "none of the known norms"),
-    "another axis": (lambda s, x: s.unit(x, 1).to(x.dtype) * s.weight, "none of the known"),
-    "third axis": (lambda s, x: s.unit(x, min(2, x.ndim - 1)).to(x.dtype) * s.weight, "three"),
-    "eps outside": (_eps_outside, "none of the known norms"),
-    "16-bit squares": (_sixteen_bit_squares, "how it rounds bfloat16"),
-    "float32 result": (lambda s, x: _same(s, x).float(), "how it rounds bfloat16"),
-    "input's dtype": (lambda s, x: _same(s, x).to(x.dtype), "a float32 weight"),
-    "clamped": (lambda s, x: _same(s, x.clamp(-6e4, 6e4)), "large values"),
-    "squeezed": (lambda s, x: _same(s, x).squeeze(), "leading axes of 1"),
-    "evaluation": (lambda s, x: _same(s, x) * (1 if s.training else 2), "evaluation mode"),
-    "autocast": (_autocasts, "under autocast"),
-    "detached": (_detached, "its gradients"),
-    "dropout": (lambda s, x: nn.functional.dropout(_same(s, x), 1e-9), "random numbers"),
-    "stateful": (_stateful, "changes the module"),
-    "in place": (lambda s, x: x.copy_(_same(s, x)), "overwrites an operand"),
-    "tuple": (lambda s, x: (_same(s, x), x), "returns a tuple"),
-    "residual": (lambda s, x, r=None: _same(s, x if r is None else x + r), "none of the known"),
-    "flag": (lambda s, x, flag=False: _same(s, x), r"takes (x, flag=False)"),
-    "keywords": (lambda s, x, **options: _same(s, x), r"takes (x, **options)"),
-    "raises": (lambda s, x: 1 / 0, "ZeroDivisionError"),
+    "scaled": lambda s, x: _same(s, x) * 1.001,
+    "another axis": lambda s, x: s.unit(x, 1).to(x.dtype) * s.weight,
+    "third axis": lambda s, x: s.unit(x, min(2, x.ndim - 1)).to(x.dtype) * s.weight,
+    "eps outside": _eps_outside,
+    "16-bit squares": _sixteen_bit_squares,
+    "float32 result": lambda s, x: _same(s, x).float(),
+    "input's dtype": lambda s, x: _same(s, x).to(x.dtype),
+    "clamped": lambda s, x: _same(s, x.clamp(-6e4, 6e4)),
+    "squeezed": lambda s, x: _same(s, x).squeeze(),
+    "evaluation": lambda s, x: _same(s, x) * (1 if s.training else 2),
+    "autocast": _autocasts,
+    "detached": _detached,
+    "residual": lambda s, x, r=None: _same(s, x if r is None else x + r),
+    "flag": lambda s, x, flag=False: _same(s, x),
+    "keywords": lambda s, x, **options: _same(s, x),
 }
 
 
 @pytest.mark.parametrize("name", LOOK_ALIKES)
-def test_a_look_alike_is_left_with_the_reason(name):
-    forward, reason = LOOK_ALIKES[name]
+def test_a_look_alike_is_of_no_family(name):
+    assert probe(layout_of(Scaler())).family == "llama"
+    layout = layout_of(type("LlamaRMSNorm", (Scaler,), {"forward": LOOK_ALIKES[name]})())
+    assert layout is None or probe(layout) is None
+
+
+class _Halved(torch.autograd.Function):
+    forward = staticmethod(lambda ctx, x: x.clone())
+    backward = staticmethod(lambda ctx, dy: dy / 2)
+
+
+def _logged(self, x):
+    self.log.append(x.shape)
+    return _same(self, x)
+
+
+def _by_ranks(self, x):
+    return _same(self, x) * (2 if torch.distributed.is_initialized() else 3)
+
+
+_TABLE = torch.arange(32.0)
+UNFIT = {
+    "dropout": (lambda s, x: nn.functional.dropout(_same(s, x), 1e-9), "draws random numbers"),
+    "stateful": (_stateful, "changes the module"),
+    "list": (_logged, "changes the module"),
+    "in place": (lambda s, x: x.copy_(_same(s, x)), "overwrites an input"),
+    "view": (lambda s, x: (_same(s, x), x), "returns a view"),
+    "dict": (lambda s, x: {"y": _same(s, x)}, "something other than tensors"),
+    "raises": (lambda s, x: 1 / 0, "takes none of the inputs"),
+    "vocabulary": (lambda s, x: _same(s, x).cumsum(-1), "calls Tensor.cumsum, which"),
+    "values": (lambda s, x: _same(s, x) * (2 if x.sum() > 0 else 3), "reads the value"),
+    "item": (lambda s, x: _same(s, x) * x.max().item(), "uses 'item'"),
+    "outside tensor": (lambda s, x: _same(s, x) * _TABLE, "neither an input nor"),
+    "own backward": (lambda s, x: _Halved.apply(_same(s, x)), "a backward of its own"),
+    "process group": (_by_ranks, "the process group"),
+    "sees the trace": (
+        lambda s, x: _same(s, x) * (2 if type(x) is torch.Tensor else 2.001),
+        "differs from its own in its values",
+    ),
+    "hides from the trace": (
+        lambda s, x: 2 * (_detached if type(x) is torch.Tensor else _same)(s, x),
+        "differs from its own in its gradients",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", UNFIT)
+def test_a_forward_that_no_kernel_can_stand_for_is_left_with_a_sentence(name):
+    forward, reason = UNFIT[name]
     cls = type("LlamaRMSNorm", (Scaler,), {"forward": forward})
-    model = nn.Sequential(Scaler(), cls())
+    model = nn.Sequential(Scaler(), _with(cls(), log=[]) if name == "list" else cls())
     state = torch.get_rng_state()
     report = normc.patch(model)
     assert report.swapped == {"0": "llama"}
     assert reason in report.left["1"]
+    assert re.fullmatch(r"its? [\w ,.']+", report.left["1"])
     assert type(model[1]) is cls
-    assert not hasattr(model[1], "last_shape")
+    assert not hasattr(model[1], "last_shape") and not getattr(model[1], "log", None)
     assert torch.equal(state, torch.get_rng_state())
 
 
@@ -127,17 +173,13 @@ class _Final(Scaler):
 @pytest.mark.parametrize(
     ("make", "reason"),
     [
-        (lambda: nn.BatchNorm1d(8), "it has buffers: running_mean"),
-        (lambda: nn.GroupNorm(1, 8), "its forward fails"),
+        (lambda: nn.SyncBatchNorm(8), "exchanges statistics"),
+        (nn.LazyBatchNorm1d, "no shape yet"),
         (lambda: normc.nn.RMSNorm(8), "normc's own"),
         (lambda: _with_own_method("forward"), "forward has been replaced"),
-        (lambda: _with_own_method("unit"), "'unit' has been replaced"),
-        (lambda: _with(Scaler(), shift=nn.Parameter(torch.ones(32))), "parameter 'shift'"),
-        (lambda: _with(Scaler(), mask=torch.ones(32)), "'mask' is a tensor"),
-        (lambda: nn.utils.parametrizations.weight_norm(Scaler()), "submodules: parametrizations"),
         (lambda: Scaler().to(torch.float8_e4m3fn), "float8_e4m3fn"),
-        (lambda: Scaler(0), "makes no row"),
-        (_Final, "cannot be subclassed: it is final"),
+        (lambda: Scaler(0), "its weight is empty"),
+        (_Final, "cannot be subclassed"),
     ],
 )
 def test_what_cannot_be_probed_or_swapped_is_left(make, reason):
@@ -155,15 +197,20 @@ def test_two_layers_of_one_class_are_judged_by_their_own_settings():
             return self.unit(x, self.axis).to(x.dtype) * self.weight
 
     report = normc.patch(nn.Sequential(_with(Either(), axis=-1), _with(Either(), axis=0)))
-    assert (list(report.swapped), list(report.left)) == (["0"], ["1"])
+    assert report.swapped == {"0": "llama", "1": "traced"}
 
 
 def test_the_report_groups_the_layers():
-    model = nn.Sequential(Scaler(), nn.Linear(2, 2), Scaler(), Scaler(8), nn.BatchNorm1d(4))
-    assert str(normc.patch(model)).splitlines() == [
+    model = nn.Sequential(Scaler(), nn.Linear(2, 2), Scaler(), Scaler(8), nn.SyncBatchNorm(4))
+    report = normc.patch(model)
+    for layer in model[0], model[0], model[2]:
+        layer(random(3, 32).to(torch.int32))
+    assert report.fallbacks == normc.patch(model).fallbacks == {"0": 2, "2": 1}
+    assert str(report).splitlines() == [
         "swapped 3 of 4 norms",
         "  swapped Scaler (0 and 2 more): llama",
-        "  left BatchNorm1d (4): it has buffers: running_mean, running_var, num_batches_tracked",
+        "  left SyncBatchNorm (4): it exchanges statistics with other processes",
+        "  Scaler (0 and 1 more) ran its own forward 3 times: an input is torch.int32",
     ]
 
 
@@ -315,24 +362,19 @@ def test_another_process_loads_a_pickle_without_transformers(tmp_path):
 
 
 @pytest.mark.parametrize("rank", [4, 5])
-def test_a_norm_that_goes_channels_first_at_one_rank_is_left(rank):
+def test_a_norm_that_goes_channels_first_at_one_rank_is_traced(rank):
     class VisionNorm(nn.LayerNorm):
         def forward(self, x):
             if x.ndim != rank:
                 return super().forward(x)
             return super().forward(x.movedim(1, -1)).movedim(-1, 1)
 
-    (reason,) = normc.patch(VisionNorm(8)).left.values()
-    assert "another axis" in reason
-
-
-@pytest.mark.parametrize("had_bias", [False, True])
-def test_gaining_or_losing_a_parameter_is_an_error(had_bias):
-    module = nn.LayerNorm(8, bias=had_bias)
-    normc.patch(module)
-    module.bias = None if had_bias else nn.Parameter(torch.ones(8))
-    with pytest.raises(normc.ArgumentError, match="gained or lost"):
-        module(random(3, 8))
+    stock = randomise(VisionNorm(8))
+    patched = copy.deepcopy(stock)
+    assert normc.patch(patched).swapped == {"": "traced"}
+    for x in random(*[8] * rank), random(*[8] * (rank - 1)):
+        assert launches_normc(patched(x))
+        torch.testing.assert_close(patched(x), stock(x))
 
 
 def test_an_eps_from_numpy_is_read_at_each_call():
@@ -361,8 +403,8 @@ def test_a_layer_that_is_odd_does_not_stop_the_others():
 
     shapeless = torch.nn.LayerNorm((-1,), elementwise_affine=False)
     report = normc.patch(torch.nn.Sequential(FinalNorm(64), shapeless, torch.nn.LayerNorm(64)))
-    assert "it is final" in report.left["0"]
-    assert "makes no row" in report.left["1"]
+    assert "cannot be subclassed" in report.left["0"]
+    assert "takes none of the inputs" in report.left["1"]
     assert list(report.swapped) == ["2"]
 
 

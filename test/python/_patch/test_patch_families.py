@@ -242,26 +242,38 @@ def test_any_width_is_recognised(cls, width):
 
 
 @pytest.mark.parametrize(
-    ("name", "shapes", "message"),
+    ("name", "shapes"),
     [
-        ("llama", [(2, 5)], "'weight' has shape"),
-        ("LayerNorm", [(2, 1)], "'weight' has shape"),
-        ("cohere-heads", [(2, 4, 1)], "'weight' has shape"),
-        ("RMSNorm-bare-2d", [(2, WIDTH)], r"does not end in \(4, 96\)"),
-        ("qwen-silu", [(2, WIDTH), (1, WIDTH)], "'g' has shape"),
-        ("groups", [(2, 24), (2, 24)], "'weight' has shape"),
-        ("kimi-sigmoid", [(2, WIDTH)], "'g' must be a tensor"),
+        ("llama", [(2, 5)]),
+        ("LayerNorm", [(2, 1)]),
+        ("cohere-heads", [(2, 3, WIDTH)]),
+        ("RMSNorm-bare-2d", [(2, WIDTH)]),
+        ("qwen-silu", [(2, WIDTH), (3, WIDTH)]),
+        ("groups", [(2, 24), (2, 24)]),
+        ("kimi-sigmoid", [(2, WIDTH)]),
     ],
 )
-def test_a_wrong_operand_is_an_error(name, shapes, message):
-    _, patched = pair(CASES[name], float32, "cpu")
-    with pytest.raises(normc.ArgumentError, match=message):
-        patched(*(random(*shape) for shape in shapes))
+def test_a_wrong_operand_gives_the_originals_error(name, shapes):
+    errors = []
+    for module in pair(CASES[name], float32, "cpu"):
+        with pytest.raises((RuntimeError, AttributeError)) as caught:
+            module(*(random(*shape) for shape in shapes))
+        errors.append(repr(caught.value))
+    assert errors[0] == errors[1]
+
+
+def test_a_gate_that_broadcasts_is_traced():
+    stock, patched = pair(CASES["qwen-silu"], float32, "cpu")
+    x, gate = random(5, WIDTH), random(1, WIDTH, seed=1)
+    y = patched(x, gate)
+    assert launches_normc(y)
+    assert_same_roundings(y, stock(x, gate))
 
 
 def test_the_backward_keeps_the_input_the_weight_and_one_number_a_row():
     _, patched = pair(CASES["llama"], bfloat16, "cpu")
     (x,) = inputs_of(CASES["llama"], bfloat16, "cpu")
+    patched(x), patched(x)  # These keep a copy, and show that nothing changes the input.
     saved = []
     with torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(t) or t, lambda t: t):
         patched(x)
