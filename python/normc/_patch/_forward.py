@@ -56,7 +56,8 @@ def family_forward(stock: Any, dispatcher: Dispatcher, form: Form) -> Callable[.
             (is_plain or _are_launchable(x, gate, weight))
             and (weight is not None) is has_weight
             and (bias is not None) is has_bias
-            and not (torch._C._is_tracing() or x.is_nested)
+            and not x.is_nested
+            and (is_compiled or not torch._C._is_tracing())
             and (is_native or x.is_contiguous() or not is_plain or _is_in_order(x))
             and (gate is None or gate.shape == x.shape)
         ):
