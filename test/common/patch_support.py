@@ -1,10 +1,14 @@
 """Hugging Face's norms and small models, and the checks that a patched one must pass."""
 
+import copy
 import importlib
 
 import pytest
 import torch
 from harness import random
+from tensor_support import assert_near
+
+import normc
 
 # The share of elements that may round the other way. Another order of roundings moves over 1 in 5.
 FLIPS = 0.01
@@ -59,6 +63,41 @@ def launches_normc(y):
     while type(node).__name__.startswith("View"):
         node = node.next_functions[0][0]
     return type(node).__name__ == "RowFunctionBackward"
+
+
+class NormAct(torch.nn.BatchNorm2d):
+    """A batch norm that holds its activation."""
+
+    def __init__(self, channels):
+        super().__init__(channels)
+        self.act = torch.nn.LeakyReLU(0.2, inplace=True)
+
+    def forward(self, x):
+        return self.act(super().forward(x))
+
+
+def patched_pair(module, device="cpu"):
+    """Returns the module with random parameters, a patched copy, and the report on that."""
+    stock = randomise(module).to(device)
+    patched = copy.deepcopy(stock)
+    report = normc.patch(patched)
+    assert report.swapped and not report.left, report
+    return stock, patched, report
+
+
+def check_against_float64(stock, patched, x):
+    """Checks a launch's result, gradients and buffers. Both layers then have seen `x`."""
+    exact, x = copy.deepcopy(stock).double(), x.detach().requires_grad_()
+    y, expected = patched(x), exact(x.double())
+    assert launches_normc(y)
+    dy = random(*y.shape, seed=3).to(y)
+    gradients = torch.autograd.grad(y, [x, *patched.parameters()], dy)
+    right = torch.autograd.grad(expected, [x, *exact.parameters()], dy.double())
+    for actual, value in zip(
+        [y, *gradients, *patched.buffers()], [expected, *right, *exact.buffers()], strict=True
+    ):
+        assert_near(actual.float(), value.double())
+    stock(x)
 
 
 _SMALL = {

@@ -1,6 +1,6 @@
 """Serves a call of a patched layer with a traced kernel, or else with the layer's own forward."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -30,6 +30,8 @@ class Dispatcher:
         self._by_shapes: dict[tuple[Any, ...], list[Plan]] = {}
 
     def call(self, module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if torch.compiler.is_dynamo_compiling():  # Its backend can fuse more than the one layer.
+            return self._forward(module, *args, **kwargs)
         if _internals._is_tracing() or (
             _internals._len_torch_dispatch_stack() and _tensors.is_building_graph()
         ):
@@ -101,7 +103,7 @@ class Dispatcher:
             self._by_shapes.setdefault(key, []).append(refusal)
         return results
 
-    def _list_plans(self, module: Module, call: CallClass, tensors: list[Tensor]) -> Any:
+    def _list_plans(self, module: Module, call: CallClass, tensors: list[Tensor]) -> Iterator[Plan]:
         """Yields the known plans, and then new ones, traced on ever larger examples."""
         known, record = self._by_class.setdefault(call, []), record_of(module)
         yield from list(known)
@@ -127,10 +129,16 @@ class Dispatcher:
 
 
 def _launch(
-    plan: Any, module: Module, tensors: Sequence[Any], operands: tuple[Any, ...], may_save: bool
+    plan: Any, module: Module, tensors: Sequence[Any], operands: Sequence[Any], may_save: bool
 ) -> Any:
     if may_save and not plan.keeps_inputs and (record := record_of(module)).may_copy:
         tensors = record.protect(module, tensors)
+    if plan.uncounted or plan.copied:
+        operands = list(operands)
+        for index in plan.copied:
+            operands[index] = operands[index].clone()
+        for index in () if _internals._are_functorch_transforms_active() else plan.uncounted:
+            operands[index] = operands[index].data
     return plan.kernel(*tensors, *operands)
 
 

@@ -22,10 +22,7 @@ _PLAIN = (Tensor, Parameter, type(None))
 
 
 def traced_forward(stock: Any, dispatcher: Dispatcher) -> Callable[..., Any]:
-    def _normc_run(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if torch.compiler.is_dynamo_compiling():  # Its backend can fuse more than the one layer.
-            return stock(module, *args, **kwargs)
-        return dispatcher.call(module, args, kwargs)
+    _normc_run = dispatcher.call
 
     def forward(self: Module, *args: Any, **kwargs: Any) -> Any:
         return _normc_run(self, args, kwargs)
@@ -58,7 +55,7 @@ def family_forward(stock: Any, dispatcher: Dispatcher, form: Form) -> Callable[.
             and (bias is not None) is has_bias
             and not x.is_nested
             and (is_compiled or not torch._C._is_tracing())
-            and (is_native or x.is_contiguous() or not is_plain or _is_in_order(x))
+            and (is_native or x.is_contiguous() or _is_in_order(x))
             and (gate is None or gate.shape == x.shape)
         ):
             eps = read_eps(getattr(module, source) if isinstance(source, str) else source, x)
@@ -75,8 +72,7 @@ def family_forward(stock: Any, dispatcher: Dispatcher, form: Form) -> Callable[.
                 return launch(x, gate, weight, bias, eps)
             except ArgumentError:
                 pass
-        args = (x, gate) if is_gated else (x,)
-        return stock(module, *args) if is_compiled else dispatcher.call(module, args, {})
+        return dispatcher.call(module, (x, gate) if is_gated else (x,), {})
 
     def plain(self: Module, x: Tensor) -> Any:
         return _normc_run(self, x, None)
@@ -93,7 +89,8 @@ def family_forward(stock: Any, dispatcher: Dispatcher, form: Form) -> Callable[.
 
 
 def _passing_for(stock: Any, forward: Any) -> Callable[..., Any]:
-    """TorchScript compiles the source of `__wrapped__`, and looks its names up in our globals."""
+    """TorchScript compiles the source of `__wrapped__`, and looks its names up in the forward's
+    own globals and closure. So `forward` may use only one name, which is nobody else's."""
     # Dynamo counts compiles for each code object, so each class gets its own.
     code = forward.__code__.replace(co_name="forward")
     scope = getattr(inspect.unwrap(stock), "__globals__", {})

@@ -10,6 +10,8 @@ from normc._patch._swap import TRACED
 from normc._patch._trace import Plan
 from normc._patch._trial import try_traced
 
+_MAX_ELEMENTS = 2**24
+
 
 class Judge:
     """Layers that are alike share one verdict."""
@@ -46,3 +48,5 @@ def _check_can_run(module: Module) -> None:
             raise Unfit(f"its {name} is on {tensor.device}, where normc does not run")
         if not tensor.numel():
             raise Unfit(f"its {name} is empty")
+        if tensor.numel() > _MAX_ELEMENTS:
+            raise Unfit(f"its {name} is too large to try the layer on random values")

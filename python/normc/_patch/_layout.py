@@ -4,6 +4,7 @@ import dataclasses
 import enum
 import inspect
 import numbers
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -46,7 +47,7 @@ def looks_like_a_norm(module: Module) -> bool:
     held = [each for each in module.children() if not has_weight]
     if any(next(each.parameters(), None) is not None or looks_like_a_norm(each) for each in held):
         return False  # A container. Its members have their own turn.
-    named = any("norm" in cls.__name__.lower() for cls in type(module).__mro__)
+    named = any(re.search("(?i:norm)|GRN", cls.__name__) for cls in type(module).__mro__)
     return named or bool(eps_attributes(vars(module)))
 
 

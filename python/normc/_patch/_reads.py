@@ -7,6 +7,7 @@ kernel's operands, or None if anything else is not as it was.
 import copy
 import enum
 import inspect
+import sys
 from collections.abc import Callable
 from types import FrameType, MethodType
 from typing import Any, TypeAlias
@@ -23,7 +24,7 @@ Reader: TypeAlias = Callable[[Module], tuple[Any, ...] | None]
 
 _PLAIN = (type(None), bool, int, float, str, torch.dtype, torch.device, enum.Enum)
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
-_CUSTOM_FUNCTION = inspect.unwrap(torch.autograd.Function.apply).__code__
+_TRUSTED = sys.stdlib_module_names | {"normc", "torch"}
 _ABSENT = object()
 
 
@@ -70,11 +71,9 @@ class Reads:
             return
         code, scope = frame.f_code, frame.f_globals
         home = str(scope.get("__name__"))
-        if code is _CUSTOM_FUNCTION:
-            raise Unfit("its forward calls an autograd function with a backward of its own")
         if home.startswith("torch.distributed"):
             raise Unfit("its forward depends on the process group")
-        if home.partition(".")[0] not in ("normc", "torch"):
+        if home.partition(".")[0] not in _TRUSTED:
             for name in code.co_names:
                 if isinstance(value := scope.get(name, _ABSENT), _PLAIN):
                     self._require_equal(f"{self._name(scope)}[{name!r}]", value)

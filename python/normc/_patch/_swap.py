@@ -53,7 +53,7 @@ def _reformed(cls: Any, form: Form | None, keeps_top: bool = False) -> Any:
     """Returns `cls` with that form. What was derived from a patched class is derived again."""
     if not keeps_top and ("normc_stock" in vars(cls) or not hasattr(cls, "normc_stock")):
         stock = vars(cls).get("normc_stock", cls)
-        return stock if form is None else _patched_class(stock, form)
+        return stock if form is None else _patched_class(stock, stock.forward, form)
     bases = [
         _reformed(base, form) if keeps_top or hasattr(base, "normc_stock") else base
         for base in cls.__bases__
@@ -61,10 +61,10 @@ def _reformed(cls: Any, form: Form | None, keeps_top: bool = False) -> Any:
     return type(cls.__name__, tuple(bases), dict(vars(cls)))
 
 
-def rebuild_patched(cls: type, form: dict[str, Any]) -> Module:
+def rebuild_patched(cls: Any, form: dict[str, Any]) -> Module:
     """Returns a patched module without state, for `pickle` to fill. `form` has a form's fields."""
     try:
-        return object.__new__(_patched_class(cls, Form(**form)))
+        return object.__new__(_patched_class(cls, cls.forward, Form(**form)))
     except (KeyError, TypeError) as error:
         raise Error(f"this normc cannot rebuild a {cls.__name__} patched as {form}") from error
 
@@ -76,18 +76,20 @@ rebuild_patched.__module__ = "normc.nn"  # Which exports it.
 def _metaclass(base: Any) -> Any:
     """Lets `type(layer) == cls` and tables of classes, as of PyTorch's quantisation, work."""
 
-    def stock_of(cls: Any) -> Any:
-        return vars(cls).get("normc_stock", cls) if isinstance(cls, type) else cls
+    def stock_of(cls: type) -> Any:
+        return vars(cls).get("normc_stock", cls)
 
     members = {
-        "__eq__": lambda cls, other: stock_of(cls) is stock_of(other),
+        "__eq__": lambda cls, other: other is cls or other is stock_of(cls),
         "__hash__": lambda cls: object.__hash__(stock_of(cls)),
     }
     return type("Patched", (base,), members)
 
 
 @functools.cache
-def _patched_class(stock: Any, form: Form) -> type[Module]:
+def _patched_class(stock: Any, forward: Any, form: Form) -> type[Module]:
+    """`forward` is that of `stock`, which a library may replace between two patches."""
+
     def reduce(self: Any, protocol: int) -> tuple[object, ...]:
         # Pickle could not find this class by its name.
         return rebuild_patched, (stock, dataclasses.asdict(form)), self.__getstate__()
@@ -109,11 +111,11 @@ def _patched_class(stock: Any, form: Form) -> type[Module]:
         "extra_repr": extra_repr,
         "normc_stock": stock,
     }
-    dispatcher = _dispatcher_of(stock.forward)
+    dispatcher = _dispatcher_of(forward)
     if form == TRACED:
-        members["forward"] = traced_forward(stock.forward, dispatcher)
+        members["forward"] = traced_forward(forward, dispatcher)
     else:
-        members["forward"] = family_forward(stock.forward, dispatcher, form)
+        members["forward"] = family_forward(forward, dispatcher, form)
         members["__setattr__"] = set_attribute
     members["forward"].normc_form = form
     base: Any = type(stock)

@@ -48,6 +48,11 @@ class Plan:
     """Why there is no kernel."""
     keeps_inputs: bool = False
     """Whether the layer's own backward reads its inputs, so that no caller can change them."""
+    uncounted: tuple[int, ...] = ()
+    """The operands that the layer changes unseen by autograd, as PyTorch does running statistics.
+    A backward that has yet to run may have kept them, and would otherwise fail."""
+    copied: tuple[int, ...] = ()
+    """The buffers that the layer's own backward does not read. DDP overwrites them at each call."""
 
 
 def make_plan(
@@ -62,15 +67,18 @@ def make_plan(
                 context.enter_context(torch.set_grad_enabled(call.needs_gradients))
                 for device, dtype in call.autocast:
                     context.enter_context(torch.autocast(device, dtype))
-                kernel, keeps_inputs = _Bench(reads, call, shapes, is_trial).compile()
+                if (place := call.kinds[0].device).type == "cuda":
+                    context.enter_context(torch.cuda.device(place))
+                return _Bench(reads, call, shapes, is_trial).compile()
         except Unfit as unfit:
             return Plan(reads.write_reader(), reason=str(unfit))
-        return Plan(reads.write_reader(), kernel, keeps_inputs=keeps_inputs)
 
     def attempts() -> Plan:
         # Some functions take only a real float. Its value is then a part of the source.
-        first = attempt(passes_floats=True)
-        return first if first.kernel or not (second := attempt(False)).kernel else second
+        if (first := attempt(passes_floats=True)).kernel:
+            return first
+        second = attempt(passes_floats=False)
+        return second if second.kernel else Plan(first.read, reason=second.reason)
 
     return isolated(attempts)
 
@@ -88,6 +96,15 @@ class _Run:
     inputs: list[Tensor]
     operands: dict[str, Any]
     results: tuple[Tensor, ...] = ()
+    kept: list[Tensor] = dataclasses.field(default_factory=list)
+    """What autograd has saved."""
+
+    def keep(self, tensor: Tensor) -> Tensor:
+        self.kept.append(saved := tensor.detach())
+        return saved
+
+    def keeps(self, tensor: Tensor) -> bool:
+        return _memory_of(tensor) in map(_memory_of, self.kept)
 
     def tensors(self) -> list[Tensor]:
         own = [self.operands[name] for name in sorted(self.operands)]
@@ -101,19 +118,33 @@ class _Bench:
     shapes: Sequence[Sequence[int]]
     is_trial: bool
 
-    def compile(self) -> tuple[Kernel, bool]:
+    def compile(self) -> Plan:
         stock = self._run_stock(seed=0)
-        keeps_inputs = _keeps_inputs(self._run_stock(seed=0))
         try:
             kernel = _writer.define(self._trace(stock), "patched_norm")
+            ours = self._run_kernel(kernel, seed=0)
             # A value at the very edge of an activation can spoil one draw.
-            if self._find_difference(kernel, stock, seed=0) and (
-                difference := self._find_difference(kernel, self._run_stock(seed=1), seed=1)
+            if self._compare(ours, stock) and (
+                difference := self._compare(self._run_kernel(kernel, 1), self._run_stock(1))
             ):
                 raise Unfit(f"its compiled forward differs from its own in {difference}")
         except (*REFUSALS, _writer.UnwritableError) as error:
             raise Unfit(explain(error)) from None
-        return kernel, keeps_inputs
+
+        uncounted, copied = [], []
+        for index, (name, real) in enumerate(self.reads.operands.items()):
+            if isinstance(its := stock.operands.get(name), Tensor):
+                is_updated = ours.operands[name]._version > 0
+                is_weight = isinstance(real, torch.nn.Parameter) or real.requires_grad
+                if is_updated and its._version == 0:
+                    uncounted.append(index)
+                elif self.call.needs_gradients and not (
+                    is_updated or is_weight or stock.keeps(its)
+                ):
+                    copied.append(index)
+        keeps_inputs = all(map(stock.keeps, stock.inputs))
+        reader = self.reads.write_reader()
+        return Plan(reader, kernel, "", keeps_inputs, tuple(uncounted), tuple(copied))
 
     def _draw_inputs(self, seed: int) -> list[Tensor]:
         generator = torch.Generator().manual_seed(seed)
@@ -155,7 +186,8 @@ class _Bench:
 
         versions = [tensor._version for tensor in run.inputs]
         try:
-            returned = self._call_forward(run.inputs, substitute)
+            with torch.autograd.graph.saved_tensors_hooks(run.keep, lambda saved: saved):
+                returned = self._call_forward(run.inputs, substitute)
         except Unfit:
             raise
         except Exception as error:  # A stranger's forward may raise anything.
@@ -194,11 +226,18 @@ class _Bench:
         tracer.graph.output(tuple(nodes) if type(returned) is tuple else nodes[0])
         return tracer.graph
 
-    def _find_difference(self, kernel: Kernel, stock: _Run, seed: int) -> str | None:
+    def _run_kernel(self, kernel: Kernel, seed: int) -> _Run:
         operands = {name: self._draw_operand(name, seed) for name in self.reads.operands}
-        ours = _Run(self._draw_inputs(seed), {name: operands[name] for name in stock.operands})
-        returned = kernel(*ours.inputs, *operands.values())
-        ours.results = returned if isinstance(returned, tuple) else (returned,)
+        run = _Run(self._draw_inputs(seed), operands)
+        returned = kernel(*run.inputs, *operands.values())
+        run.results = returned if isinstance(returned, tuple) else (returned,)
+        return run
+
+    def _compare(self, ours: _Run, stock: _Run) -> str | None:
+        """Says in what they differ."""
+        ours = _Run(
+            ours.inputs, {name: ours.operands[name] for name in stock.operands}, ours.results
+        )
         if list(map(_describe, ours.results)) != list(map(_describe, stock.results)):
             return "the shape or the dtype of its result"
         tensors = [*stock.results, *stock.tensors()]
@@ -251,17 +290,6 @@ def _differentiate(run: _Run) -> list[Tensor]:
         raise
     except RuntimeError as error:
         raise Unfit("its own backward fails") from error
-
-
-def _keeps_inputs(stock: _Run) -> bool:
-    """Changes the inputs of a run, and sees whether autograd objects."""
-    for tensor in stock.inputs:
-        torch.autograd.graph.increment_version(tensor)
-    try:
-        _differentiate(stock)
-    except Unfit:
-        return len(stock.inputs) == 1
-    return False
 
 
 def _is_near(actual: Sequence[Tensor], expected: Sequence[Tensor], tolerance: float) -> bool:

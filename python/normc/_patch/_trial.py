@@ -12,7 +12,8 @@ from normc._patch._trace import Plan, WrongShapes, make_plan
 
 _ANY_WIDTH = 64
 _MAX_WIDTH = 2**17
-_POSITIONS = (6, 5, 4)
+_BATCH = 6
+_POSITIONS = (4, 5, 3)
 
 
 def try_traced(module: Module, earlier: list[Plan]) -> None:
@@ -25,6 +26,8 @@ def try_traced(module: Module, earlier: list[Plan]) -> None:
 
 
 def _first_plan(module: Module) -> Plan:
+    if stock_forward(type(module)) is Module.forward:
+        raise Unfit("it has no forward")
     _, *parameters = inspect.signature(stock_forward(type(module))).parameters.values()
     needed = [p for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD]
     count = max(len(needed), 1)
@@ -48,8 +51,8 @@ def _guess_shapes(module: Module) -> Iterator[tuple[int, ...]]:
     widths = [n for shape in shapes for n in shape if n > 2] + [_ANY_WIDTH, 2, 1]
     for width in dict.fromkeys(widths):
         for rank in 4, 3, 2, 5:
-            yield 3, width, *_POSITIONS[: rank - 2]
-            yield 3, *_POSITIONS[: rank - 2], width
+            yield _BATCH, width, *_POSITIONS[: rank - 2]
+            yield _BATCH, *_POSITIONS[: rank - 2], width
     for shape in shapes:
         if len(shape) > 1:
-            yield 3, 5, *shape
+            yield _BATCH, 5, *shape

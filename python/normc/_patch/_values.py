@@ -58,6 +58,8 @@ class Tracer:
 
     def record(self, target: Any, /, *args: Any, **kwargs: Any) -> Any:
         """`target` is a function, or the name of a method."""
+        if not torch._C._is_fwd_grad_enabled():  # `Function.apply` has turned it off.
+            raise Unfit("its forward calls an autograd function with a backward of its own")
         name = target if isinstance(target, str) else getattr(target, "__name__", "a function")
         examples, keywords = _map(_example_of, (args, kwargs))
         function = getattr(Tensor, target) if isinstance(target, str) else target
@@ -77,7 +79,7 @@ class Tracer:
             nodes = {
                 id(value): self.graph.call_method("detach", (value._node,))
                 for value in tensors
-                if value._example.requires_grad and value._example is not result
+                if value._example is not result
             }
         if tensors and _is_widened(tensors[0]._example, parts[0]):
             # Autocast may be the cause, and a tensor function takes no notice of that.
