@@ -38,8 +38,6 @@ _MAX_REPEATS = 8
 class _Trial:
     """One call of the forward."""
 
-    subject: str
-    """Completes "it is tried ..."."""
     x: torch.dtype = float32
     weight: torch.dtype = float32
     gate: torch.dtype | None = None
@@ -57,27 +55,27 @@ class _Trial:
 
 
 _TRIALS = (
-    _Trial("in float32"),
-    _Trial("in how it rounds bfloat16", bfloat16, bfloat16),
-    _Trial("in how it rounds float16", float16, float16, may_refuse=True),
-    _Trial("with bfloat16 rows and a float32 weight", bfloat16, may_refuse=True),
-    _Trial("with float32 rows and a bfloat16 weight", float32, bfloat16, may_refuse=True),
-    _Trial("with float16 rows and a bfloat16 weight", float16, bfloat16, may_refuse=True),
-    _Trial("with a float32 gate", bfloat16, bfloat16, float32, may_refuse=True),
-    _Trial("in float64", float64, float64, leading=(2, 3), may_refuse=True),
-    _Trial("under autocast", autocast="cpu", leading=(2, 3)),
-    _Trial("under autocast", bfloat16, autocast="cpu", may_refuse=True),
-    _Trial("under a GPU's autocast", bfloat16, bfloat16, autocast="cuda"),
-    _Trial("in evaluation mode", bfloat16, bfloat16, training=False),
-    _Trial("for large values", leading=(2, 3), scale=1e5),
-    _Trial("for another eps", leading=(2, 3), eps=0.0371),
-    _Trial("for a single row", leading=(), may_refuse=True),
-    _Trial("for one leading axis", leading=(7,), may_refuse=True),
-    _Trial("for leading axes of 1", leading=(1, 1), may_refuse=True),
-    _Trial("for three leading axes", leading=(2, 1, 3), may_refuse=True),
-    _Trial("for four leading axes", leading=(2, 1, 3, 2), may_refuse=True),
-    _Trial("without a gate", bfloat16, bfloat16, without_gate=True, may_refuse=True),
-    _Trial("in its gradients", leading=(2, 3), gradients=True),
+    _Trial(),
+    _Trial(bfloat16, bfloat16),
+    _Trial(float16, float16, may_refuse=True),
+    _Trial(bfloat16, may_refuse=True),
+    _Trial(float32, bfloat16, may_refuse=True),
+    _Trial(float16, bfloat16, may_refuse=True),
+    _Trial(bfloat16, bfloat16, float32, may_refuse=True),
+    _Trial(float64, float64, leading=(2, 3), may_refuse=True),
+    _Trial(autocast="cpu", leading=(2, 3)),
+    _Trial(bfloat16, autocast="cpu", may_refuse=True),
+    _Trial(bfloat16, bfloat16, autocast="cuda"),
+    _Trial(bfloat16, bfloat16, training=False),
+    _Trial(leading=(2, 3), scale=1e5),
+    _Trial(leading=(2, 3), eps=0.0371),
+    _Trial(leading=(), may_refuse=True),
+    _Trial(leading=(7,), may_refuse=True),
+    _Trial(leading=(1, 1), may_refuse=True),
+    _Trial(leading=(2, 1, 3), may_refuse=True),
+    _Trial(leading=(2, 1, 3, 2), may_refuse=True),
+    _Trial(bfloat16, bfloat16, without_gate=True, may_refuse=True),
+    _Trial(leading=(2, 3), gradients=True),
 )
 
 

@@ -17,8 +17,10 @@ from torch import Tensor
 from torch.nn import Module
 from torch.nn.modules import batchnorm
 from torch.nn.modules import module as module_globals
+from torch.nn.utils import parametrize
 
 from normc._patch._layout import Unfit, stock_forward
+from normc._patch._values import are_one_tensor
 
 Reader: TypeAlias = Callable[[Module], tuple[Any, ...] | None]
 
@@ -35,12 +37,15 @@ def _is_plain(value: object) -> bool:
 
 
 class Reads:
-    """The reads of one or more runs of a forward. Each thing is read from the layer once."""
+    """The reads of a run of a forward. Each thing is read from the layer once."""
 
     def __init__(self, module: Module, passes_floats: bool) -> None:
         self.module = module
         self.operands: dict[str, Any] = {}
         """The layer's own tensors and floats, by their variable in the reader."""
+        self.places: dict[tuple[int, str], str] = {}
+        """The variable of each attribute that was read, by its owner's `id` and its name."""
+        self._lent: list[tuple[object, object]] = []
         self._passes_floats = passes_floats
         self._lines: list[str] = []
         self._constants: dict[str, Any] = {}
@@ -65,6 +70,15 @@ class Reads:
         if (line := f"if not ({condition}): return None") not in self._lines:
             self._lines.append(line)
 
+    def lend(self, value: object) -> object:
+        """Returns a copy of a plain value, such as a list, for `check_unchanged` to look at."""
+        self._lent.append((twin := copy.deepcopy(value), value))
+        return twin
+
+    def check_unchanged(self) -> None:
+        if any(twin is not value and twin != value for twin, value in self._lent):
+            raise Unfit("its forward changes the module")
+
     def watch(self, frame: FrameType, event: str, argument: object) -> None:
         """A profile function. It sees the state outside the layer that a forward depends on."""
         if event != "call":
@@ -86,7 +100,7 @@ class Reads:
                 source = f"{variable}.{table}[{name!r}]"  # `Module.__getattr__` is slow.
         if source not in self._variables:
             value, own = getattr(owner, name, _ABSENT), f"v{len(self._variables)}"
-            self._variables[source] = own, value
+            self._variables[source], self.places[id(owner), name] = (own, value), own
             self._lines.append(f"{own} = {source}")
             self._require_like(own, value, owner, name)
         return self._variables[source]
@@ -183,6 +197,9 @@ class _StandIn:
         reads, real, variable, substitute = object.__getattribute__(self, "state")
         if name == "__class__":
             return type(real)
+        member = getattr(type(real), name, None)
+        if isinstance(member, property) and not parametrize.is_parametrized(real, name):
+            return member.__get__(self)
         if name == "momentum" and isinstance(real, batchnorm._BatchNorm):
             own, value = reads.read_momentum(real, variable)
         else:
@@ -196,14 +213,12 @@ class _StandIn:
         if inspect.ismethod(value) and value.__self__ is real:
             return MethodType(value.__func__, self)
         if _is_plain(value):
-            return _Frozen(value) if type(value) is list else copy.deepcopy(value)
+            return reads.lend(value)
         return _StandIn(reads, value, own, substitute) if _has_attributes(value) else value
 
     def __setattr__(self, name: str, value: object) -> None:
         # `self.count += 1` changes a tensor in place, and then sets it again.
-        if getattr(value, "_example", value) is not getattr(
-            old := getattr(self, name, _ABSENT), "_example", old
-        ) or not isinstance(value, Tensor):
+        if not are_one_tensor(value, getattr(self, name, None)):
             raise Unfit("its forward changes the module")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -213,12 +228,3 @@ class _StandIn:
 
     def __iter__(self) -> Any:
         return type(object.__getattribute__(self, "state")[1]).__iter__(self)
-
-
-class _Frozen(list[Any]):
-    """A list of the layer's. A launch would not repeat a change to it."""
-
-    def _refuse(self, *args: Any, **kwargs: Any) -> Any:
-        raise Unfit("its forward changes the module")
-
-    append = extend = insert = pop = remove = clear = __setitem__ = __iadd__ = _refuse

@@ -1,13 +1,13 @@
 """Compiles a layer's forward as a tensor function, and checks it against that forward.
 
-Both run on a stand-in with the layer's attributes, and on small random tensors. So this needs no
+Both run on small random tensors, in place of the inputs and of the layer's own. So this needs no
 values of the layer, changes none of them, and fires none of its hooks.
 """
 
 import dataclasses
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -22,6 +22,7 @@ from normc._patch._examples import CallClass, draw_like, order_of
 from normc._patch._isolation import NoDraws, isolated
 from normc._patch._layout import DTYPES, Unfit, stock_forward
 from normc._patch._reads import CumulativeMomentum, Reader, Reads
+from normc._patch._twin import make_twin
 from normc._patch._values import Tracer, Value
 from normc._torch import _writer
 
@@ -107,8 +108,7 @@ class _Run:
         return _memory_of(tensor) in map(_memory_of, self.kept)
 
     def tensors(self) -> list[Tensor]:
-        own = [self.operands[name] for name in sorted(self.operands)]
-        return self.inputs + [each for each in own if isinstance(each, Tensor)]
+        return self.inputs + [each for each in self.operands.values() if isinstance(each, Tensor)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -119,9 +119,10 @@ class _Bench:
     is_trial: bool
 
     def compile(self) -> Plan:
+        tracer, traced = self._trace()
         stock = self._run_stock(seed=0)
         try:
-            kernel = _writer.define(self._trace(stock), "patched_norm")
+            kernel = _writer.define(_finish(tracer, traced, stock), "patched_norm")
             ours = self._run_kernel(kernel, seed=0)
             # A value at the very edge of an activation can spoil one draw.
             if self._compare(ours, stock) and (
@@ -133,7 +134,7 @@ class _Bench:
 
         uncounted, copied = [], []
         for index, (name, real) in enumerate(self.reads.operands.items()):
-            if isinstance(its := stock.operands.get(name), Tensor):
+            if isinstance(its := stock.operands[name], Tensor):
                 is_updated = ours.operands[name]._version > 0
                 is_weight = isinstance(real, torch.nn.Parameter) or real.requires_grad
                 if is_updated and its._version == 0:
@@ -161,83 +162,77 @@ class _Bench:
             return own
         if not self.is_trial and type(own) not in (Tensor, torch.nn.Parameter):
             raise Unfit(f"one of its own tensors is a {type(own).__name__}")
+        return self._draw_tensor(own, 2 * int(name[1:]) + seed)
+
+    def _draw_tensor(self, own: Tensor, seed: int) -> Tensor:
         dtype = torch.float32 if self.is_trial and own.dtype in DTYPES else own.dtype
-        generator = torch.Generator().manual_seed(hash((seed, int(name[1:]))) % 2**31)
+        generator = torch.Generator().manual_seed(100 + seed)
         drawn = draw_like(own, dtype, generator).to(self.call.kinds[0].device)
         return drawn.requires_grad_(self.call.needs_gradients and own.requires_grad)
 
-    def _call_forward(self, inputs: Sequence[Any], substitute: Callable[[str], Any]) -> Any:
+    def _call_forward(self, layer: Any, inputs: Sequence[Any]) -> Any:
         args, kwargs = self.call.fill(inputs)
-        forward = stock_forward(type(self.reads.module))
         with NoDraws():
-            return forward(self.reads.stand_in(substitute), *args, **kwargs)
+            return stock_forward(type(self.reads.module))(layer, *args, **kwargs)
 
-    def _run_stock(self, seed: int) -> _Run:
-        # Autograd would refuse to let the forward change a leaf, and hide that it does.
-        run = _Run([_as_inner(leaf) for leaf in self._draw_inputs(seed)], {})
+    def _trace(self) -> tuple[Tracer, Any]:
+        """Also returns what the forward returned or raised."""
+        tracer, values = Tracer(), dict[str, Any]()
+        inputs = [tracer.add_operand(_as_inner(leaf)) for leaf in self._draw_inputs(seed=0)]
 
         def substitute(name: str) -> Any:
-            if isinstance(self.reads.operands[name], CumulativeMomentum):
-                return None
-            if name not in run.operands:
-                with _disable_current_modes():  # These draws are not the forward's.
-                    run.operands[name] = self._draw_operand(name, seed)
-            return run.operands[name]
+            for each in self.reads.operands:  # In the order in which the reader returns them.
+                if each not in values:
+                    with _disable_current_modes():  # These draws are not the forward's.
+                        values[each] = tracer.add_operand(self._draw_operand(each, seed=0))
+            return values[name]
 
-        versions = [tensor._version for tensor in run.inputs]
+        sys.setprofile(self.reads.watch)
         try:
-            with torch.autograd.graph.saved_tensors_hooks(run.keep, lambda saved: saved):
-                returned = self._call_forward(run.inputs, substitute)
+            returned = self._call_forward(self.reads.stand_in(substitute), inputs)
         except Unfit:
             raise
         except Exception as error:  # A stranger's forward may raise anything.
+            returned = error
+        finally:
+            sys.setprofile(None)
+        self.reads.check_unchanged()
+        return tracer, returned
+
+    def _run_stock(self, seed: int) -> _Run:
+        # Autograd would refuse to let the forward change a leaf, and hide that it does.
+        inputs = [_as_inner(leaf) for leaf in self._draw_inputs(seed)]
+        run = _Run(inputs, self._draw_operands(seed))
+        versions = [tensor._version for tensor in inputs]
+        twin = make_twin(self.reads, run.operands, lambda tensor: self._draw_tensor(tensor, seed))
+        try:
+            with torch.autograd.graph.saved_tensors_hooks(run.keep, lambda saved: saved):
+                returned = self._call_forward(twin, inputs)
+        except Unfit:
+            raise
+        except Exception as error:  # As above.
             raise WrongShapes from error
         run.results = returned if type(returned) is tuple else (returned,)
         if not run.results or not all(map(torch.is_tensor, run.results)):
             raise Unfit("its forward returns something other than tensors")
-        if versions != [tensor._version for tensor in run.inputs]:
+        if versions != [tensor._version for tensor in inputs]:
             raise Unfit("its forward overwrites an input")
         memories = [_memory_of(tensor) for tensor in (*run.results, *run.tensors())]
         if any(memories.count(memory) > 1 for memory in memories[: len(run.results)]):
             raise Unfit("its forward returns a view of another tensor")
         return run
 
-    def _trace(self, stock: _Run) -> torch.fx.Graph:
-        tracer = Tracer()
-        inputs = [tracer.add_operand(example) for example in self._draw_inputs(seed=0)]
-        own = {
-            name: tracer.add_operand(self._draw_operand(name, 0)) for name in self.reads.operands
-        }
-        sys.setprofile(self.reads.watch)
-        try:
-            returned = self._call_forward(inputs, own.__getitem__)
-        except Unfit:
-            raise
-        except Exception as error:  # As above.
-            raise Unfit("its forward does something that cannot be traced") from error
-        finally:
-            sys.setprofile(None)
-        results = returned if type(returned) is tuple else (returned,)
-        if [type(result) for result in results] != [Value] * len(stock.results):
-            raise Unfit("its forward computes its result outside PyTorch's functions")
-        nodes = [
-            _laid_out_as(ours, its)._node for ours, its in zip(results, stock.results, strict=True)
-        ]
-        tracer.graph.output(tuple(nodes) if type(returned) is tuple else nodes[0])
-        return tracer.graph
+    def _draw_operands(self, seed: int) -> dict[str, Any]:
+        return {name: self._draw_operand(name, seed) for name in self.reads.operands}
 
     def _run_kernel(self, kernel: Kernel, seed: int) -> _Run:
-        operands = {name: self._draw_operand(name, seed) for name in self.reads.operands}
-        run = _Run(self._draw_inputs(seed), operands)
-        returned = kernel(*run.inputs, *operands.values())
+        run = _Run(self._draw_inputs(seed), self._draw_operands(seed))
+        returned = kernel(*run.inputs, *run.operands.values())
         run.results = returned if isinstance(returned, tuple) else (returned,)
         return run
 
     def _compare(self, ours: _Run, stock: _Run) -> str | None:
         """Says in what they differ."""
-        ours = _Run(
-            ours.inputs, {name: ours.operands[name] for name in stock.operands}, ours.results
-        )
         if list(map(_describe, ours.results)) != list(map(_describe, stock.results)):
             return "the shape or the dtype of its result"
         tensors = [*stock.results, *stock.tensors()]
@@ -249,6 +244,19 @@ class _Bench:
         if not _is_near(_differentiate(ours), _differentiate(stock), for_gradients):
             return "its gradients"
         return None
+
+
+def _finish(tracer: Tracer, traced: Any, stock: _Run) -> torch.fx.Graph:
+    if isinstance(traced, Exception):
+        raise Unfit("its forward does something that cannot be traced") from traced
+    results = traced if type(traced) is tuple else (traced,)
+    if [type(result) for result in results] != [Value] * len(stock.results):
+        raise Unfit("its forward computes its result outside PyTorch's functions")
+    if [result.ndim for result in results] != [result.ndim for result in stock.results]:
+        raise Unfit("its trace differs from its forward in the rank of its result")
+    nodes = [result._node for result in map(_laid_out_as, results, stock.results)]
+    tracer.graph.output(tuple(nodes) if type(traced) is tuple else nodes[0])
+    return tracer.graph
 
 
 def _as_inner(leaf: Tensor) -> Tensor:

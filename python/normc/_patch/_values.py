@@ -44,6 +44,11 @@ def _example_of(value: Any) -> Any:
     return value._example if _is_symbolic(value) else value
 
 
+def are_one_tensor(one: Any, other: Any) -> bool:
+    """As a tensor and the result of its in-place change are."""
+    return type(one) is Value and type(other) is Value and one._example is other._example
+
+
 class Tracer:
     def __init__(self) -> None:
         self.graph = Graph()
@@ -61,6 +66,9 @@ class Tracer:
         if not torch._C._is_fwd_grad_enabled():  # `Function.apply` has turned it off.
             raise Unfit("its forward calls an autograd function with a backward of its own")
         name = target if isinstance(target, str) else getattr(target, "__name__", "a function")
+        leaves = tree_leaves((args, kwargs))
+        if any(isinstance(leaf, Tensor) and type(leaf) is not Value for leaf in leaves):
+            raise Unfit("its forward uses a tensor that is neither an input nor the layer's own")
         examples, keywords = _map(_example_of, (args, kwargs))
         function = getattr(Tensor, target) if isinstance(target, str) else target
         result = function(*examples, **keywords)
@@ -69,7 +77,7 @@ class Tracer:
             return result
         if subject in ("shape", "size") and isinstance(result, tuple):
             return _Shape(args[0].size(dim) for dim in range(len(result)))
-        tensors = [value for value in tree_leaves((args, kwargs)) if type(value) is Value]
+        tensors = [value for value in leaves if type(value) is Value]
         parts = result if isinstance(result, tuple) else (result,)
         if tensors and subject not in ("size", "numel") and not all(map(torch.is_tensor, parts)):
             raise Unfit(f"its forward uses '{subject}' of a tensor, which cannot be traced")
@@ -95,8 +103,6 @@ class Tracer:
     def _write(self, value: Any) -> Any:
         if _is_symbolic(value):
             return value._node
-        if isinstance(value, Tensor):
-            raise Unfit("its forward uses a tensor that is neither an input nor the layer's own")
         if isinstance(value, torch.device) and value == self._tensors[0]._example.device:
             return self.graph.call_function(getattr, (self._tensors[0]._node, "device"))
         return value

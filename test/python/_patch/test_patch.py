@@ -132,6 +132,10 @@ UNFIT = {
         lambda s, x: _same(s, x) * (2 if type(x) is torch.Tensor else 2.001),
         "differs from its own in its values",
     ),
+    "sees the stand-in": (
+        lambda s, x: _same(s, x) * (2 if issubclass(type(s), Scaler) else 3),
+        "differs from its own in its values",
+    ),
     "hides from the trace": (
         lambda s, x: 2 * (_detached if type(x) is torch.Tensor else _same)(s, x),
         "differs from its own in its gradients",

@@ -45,7 +45,29 @@ def frozen():
     return layer
 
 
+class Counting(nn.Module):
+    """A norm that keeps statistics by hand, and has a property."""
+
+    def __init__(self):
+        super().__init__()
+        self.offset, self.eps = nn.Parameter(torch.zeros(16)), 1e-5
+        self.register_buffer("calls", torch.tensor(0))
+        self.register_buffer("power", torch.ones(16))
+
+    @property
+    def scale(self):
+        return (1 + self.offset)[:, None, None]
+
+    def forward(self, x):
+        power = x.square().mean((0, 2, 3))
+        self.calls += 1
+        with torch.no_grad():
+            self.power.mul_(0.9).add_(power, alpha=0.1)
+        return x * (power + self.eps).rsqrt().view(-1, 1, 1) * self.scale
+
+
 LAYERS = {
+    "by hand": Counting,
     "group": lambda: nn.GroupNorm(4, 16),
     "instance": lambda: nn.InstanceNorm2d(16, affine=True, track_running_stats=True),
     "batch": lambda: nn.BatchNorm2d(16),
