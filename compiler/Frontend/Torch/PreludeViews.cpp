@@ -169,6 +169,27 @@ def stack(tensors, dim=0):
     return torch._format_as(whole.flatten(dim, dim + 1), tensors).reshape(whole.shape)
 
 @fuse
+def pad(input, pad, mode="constant", value=None):
+    torch._require(mode == "constant", "pad() has only the mode 'constant'")
+    torch._require(len(pad) % 2 == 0 and len(pad) <= 2 * input.ndim, "pad() needs two widths for "
+                   "each of the last dimensions, but these are ", pad)
+    whole = input
+    for i in range(len(pad) // 2):
+        dim, before, after = input.ndim - 1 - i, pad[2 * i], pad[2 * i + 1]
+        if before < 0 or after < 0:
+            cut = python_max(-before, 0)
+            whole = narrow(whole, dim, cut, whole.shape[dim] - cut - python_max(-after, 0))
+            before, after = python_max(before, 0), python_max(after, 0)
+        if before or after:
+            shape, filler = whole.shape, tensor(value or 0, input.dtype)
+            first = filler.expand(*shape[:dim], before, *shape[dim + 1:])
+            last = filler.expand(*shape[:dim], after, *shape[dim + 1:])
+            first, whole, last, place = torch._pad_all((first, whole, last), dim)
+            if value:
+                whole = where((place >= before) & (place < before + shape[dim]), whole, filler)
+    return torch._format_as(whole, input)
+
+@fuse
 def repeat_interleave(input, repeats, dim=None, output_size=None):
     torch._require(isinstance(repeats, int), "repeats must be an integer")
     if dim is None:

@@ -37,6 +37,8 @@ torch.cat([-x.chunk(2, -1)[1], x.chunk(2, -1)[0]], dim=-1)
 torch.cat(x.split([1, 5], 1)[1:] + (x,), 1)
 torch.stack(x.unbind(0), dim=-1)
 x.repeat_interleave(3, dim=1) * 2
+F.pad(x.sin(), (1, 2, 0, 0, 2, 0))
+F.pad(x, [-1, 3, 1, -2], value=0.5) * 2
 x.pow(2) + x.abs() ** 0.7 + 2 ** x + x.square() + (x.abs() + 1).reciprocal()
 x.sign() * x.exp2() + x.expm1() + x.abs().log1p() + (x * x + 1).log2()
 torch.lerp(x, x.erf(), 0.3) + torch.addcmul(x, x, x, value=2)
