@@ -180,7 +180,18 @@ configure() {
       die_with_requirements "CMake could not configure the build; its reason is above."
     echo "${settings[*]}" >"$stamp"
   fi
-  echo "$PWD/build/python" >"$site/normc.pth"
+  expose_package build "$site"
+}
+
+# Lets the environment whose packages are in $2 import the package of the build folder $1, and
+# find its backend for torch.compile, as it would a wheel's.
+expose_package() {
+  local metadata=$1/python/normc_checkout-0.dist-info
+  echo "$PWD/$1/python" >"$2/normc.pth"
+  mkdir -p "$metadata"
+  printf 'Metadata-Version: 2.1\nName: normc-checkout\nVersion: 0\n' >"$metadata/METADATA"
+  sed -n '/^\[project.entry-points\./,/^$/{s/project.entry-points.//;s/"//g;p}' pyproject.toml \
+    >"$metadata/entry_points.txt"
 }
 
 # Configures the folder $1 with the other arguments. Sanitized builds stay out of build/, so that
@@ -212,5 +223,5 @@ setup_end() {
   cmake -S . -B "$folder" -G Ninja --log-level=WARNING "${cmake_settings[@]/#/-D}" \
     "-DPython_EXECUTABLE=$PWD/$folder/venv/bin/python" -DNORMC_BUILD_TESTS=OFF ||
     die_with_requirements "CMake could not configure $folder/; its reason is above."
-  echo "$PWD/$folder/python" >"$folder/venv/lib/python$2/site-packages/normc.pth"
+  expose_package "$folder" "$folder/venv/lib/python$2/site-packages"
 }
