@@ -67,13 +67,14 @@ def open_device(kind: str | None) -> Device:
     return Cpu()
 
 
-def versions() -> dict[str, str | None]:
-    def installed(package: str) -> str | None:
-        try:
-            return metadata.version(package)
-        except metadata.PackageNotFoundError:
-            return None
+def find_version(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
 
+
+def versions() -> dict[str, str | None]:
     try:
         ours = import_module("normc").__version__
     except ImportError as error:
@@ -81,9 +82,9 @@ def versions() -> dict[str, str | None]:
     return {
         "normc": ours,
         "torch": str(torch.__version__),
-        "triton": installed("triton"),
-        "liger-kernel": installed("liger-kernel"),
-        "fla-core": installed("fla-core"),
-        "quack-kernels": installed("quack-kernels"),
+        "triton": find_version("triton"),
+        "liger-kernel": find_version("liger-kernel"),
+        "fla-core": find_version("fla-core"),
+        "quack-kernels": find_version("quack-kernels"),
         "python": platform.python_version(),
     }

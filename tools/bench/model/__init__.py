@@ -1,1 +1,1 @@
-"""A whole model with the stock norms, with Liger's and with normc's."""
+"""Whole models, with their own norms and with normc's."""

@@ -30,7 +30,7 @@ class Size:
 
 
 SIZES = {
-    "1b": Size(2048, 8192, 16, 32, 8, 128256, training_batch=4, decode_batch=8, length=2048),
+    "full": Size(2048, 8192, 16, 32, 8, 128256, training_batch=4, decode_batch=8, length=2048),
     "tiny": Size(64, 128, 2, 4, 2, 256, training_batch=2, decode_batch=2, length=16),
 }
 

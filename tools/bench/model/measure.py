@@ -4,7 +4,7 @@ import copy
 import gc
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -32,12 +32,16 @@ class Result:
     differences: dict[str, float] = field(default_factory=dict)
     """From the results of the stock norms."""
     error: str | None = None
+    kernels: dict[str, float] = field(default_factory=dict)
+    """The microseconds of each in a step, if they were asked for."""
 
     def fail(self, error: Exception) -> None:
         self.error = self.error or Timing.failed(error).error
 
 
-def _peak_bytes(device: Device, step: Step) -> int | None:
+def peak_bytes(
+    device: Device, step: Callable[[], object], resident: Callable[[], Iterable[Tensor]]
+) -> int | None:
     """Returns what the step would need with the GPU to itself, less the libraries' workspaces."""
     if not isinstance(device, Gpu):
         return None
@@ -47,7 +51,7 @@ def _peak_bytes(device: Device, step: Step) -> int | None:
     step()
     device.synchronize()
     added: int = torch.cuda.memory_stats()["requested_bytes.all.peak"] - before
-    return added + sum(tensor.nbytes for tensor in step.resident())
+    return added + sum(tensor.nbytes for tensor in resident())
 
 
 def _wall_seconds(device: Device, step: Step) -> float:
@@ -62,7 +66,7 @@ def _prepare(
     device: Device, step: Step, result: Result, *, in_graph: bool
 ) -> tuple[dict[str, Tensor], Callable[[], float]]:
     outputs = step()  # The first step, which every contender takes from the same weights.
-    result.peak_bytes = _peak_bytes(device, step)
+    result.peak_bytes = peak_bytes(device, step, step.resident)
     if not in_graph:
         return outputs, partial(_wall_seconds, device, step)
 
@@ -89,7 +93,7 @@ def _compare(outputs: dict[str, Tensor], reference: dict[str, Tensor], result: R
             )
 
 
-def _guarded(sampler: Callable[[], float], result: Result) -> float:
+def guarded(sampler: Callable[[], float], result: Result) -> float:
     try:
         return sampler()
     except Exception as error:  # Whatever stops one contender is its result.
@@ -123,7 +127,7 @@ def measure(device: Device, model: Any, size: Size, kind: str, rounds: int) -> d
             _compare(outputs, reference, result)
         else:
             result.fail(LookupError("the stock model gave nothing to check it against"))
-        samplers[name] = partial(_guarded, sampler, result)
+        samplers[name] = partial(guarded, sampler, result)
 
     rounds *= DECODE_SAMPLES if kind == DECODE else 1
     for name, timing in interleave(samplers, rounds).items():
