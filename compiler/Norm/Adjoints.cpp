@@ -24,7 +24,6 @@ public:
                                     ArrayRef<Value> incoming) {
     for (unsigned index : wanted)
       varies.insert(forward.getArgument(index));
-    isRowwise = norm::isRowwise(forward.getParentOp());
     SmallVector<Operation *> ops(
         llvm::make_pointer_range(forward.without_terminator()));
     for (Operation &op : forward.without_terminator())
@@ -199,10 +198,7 @@ private:
     case norm::Reduction::Squares:
       return mul(add(g, g), sub(x, reduction.getMean()));
     default:
-      // A row's is found again, as its forward may have had another schedule,
-      // and with it other roundings.
-      Value hits = markEqual(x, isRowwise ? b.clone(*reduction)->getResult(0)
-                                          : reduction.getResult());
+      Value hits = markEqual(x, reduction);
       return mul(hits, div(g, sumOver(b, reduction.getAxes(), hits)));
     }
   }
@@ -250,7 +246,6 @@ private:
   /// The values that depend on a wanted argument.
   DenseSet<Value> varies;
   DenseMap<Value, Value> gradients;
-  bool isRowwise = false;
   norm::AxisAnalysis axes;
   /// The axes that the gradients being passed are for.
   AxisSet domain;
@@ -258,12 +253,38 @@ private:
   arith::FastMathFlags flags = arith::FastMathFlags::none;
 };
 
+/// Whether every kernel gets the same bits for it.
+bool isExact(Value value) {
+  Operation *op = value.getDefiningOp();
+  return !op || (isa<arith::ExtFOp, arith::TruncFOp, arith::NegFOp,
+                     math::AbsFOp, norm::DetachOp, norm::SliceOp>(op) &&
+                 isExact(op->getOperand(0)));
+}
+
+/// A backward may round a value otherwise than its forward did, and then none
+/// would equal the saved extreme. So what is compared is an extreme of its own.
+void repeatComparedExtremes(Block &body) {
+  for (arith::CmpFOp comparison : body.getOps<arith::CmpFOp>())
+    for (OpOperand &side : comparison->getOpOperands()) {
+      Value value = side.get();
+      while (auto detach = value.getDefiningOp<norm::DetachOp>())
+        value = detach.getValue();
+      auto extreme = value.getDefiningOp<norm::ReduceOp>();
+      if (extreme && !isExact(extreme.getValue()) &&
+          llvm::is_contained({norm::Reduction::Max, norm::Reduction::Min},
+                             extreme.getKind()))
+        side.set(OpBuilder(comparison).clone(*extreme)->getResult(0));
+    }
+}
+
 } // namespace
 
 FailureOr<SmallVector<Value>> emitAdjoints(OpBuilder &builder, Block &forward,
                                            ArrayRef<unsigned> wanted,
                                            ArrayRef<Value> incoming) {
-  return Adjoints(builder).run(forward, wanted, incoming);
+  auto gradients = Adjoints(builder).run(forward, wanted, incoming);
+  repeatComparedExtremes(forward);
+  return gradients;
 }
 
 void removeDetaches(Operation *function) {

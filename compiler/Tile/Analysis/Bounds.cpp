@@ -46,10 +46,20 @@ bool doesNothingUnless(Value mask, Operation *sink) {
   if (!select || select.getCondition() != mask)
     return false;
   Value other = select.getFalseValue();
+  if (APInt integer; matchPattern(other, m_ConstantInt(&integer)))
+    switch (reduce.getKind()) {
+    case tile::ReduceKind::Max:
+      return integer.isMinSignedValue();
+    case tile::ReduceKind::Min:
+      return integer.isMaxSignedValue();
+    case tile::ReduceKind::UnsignedMin:
+      return integer.isMaxValue();
+    default:
+      return integer.isZero();
+    }
   switch (reduce.getKind()) {
   case tile::ReduceKind::Sum:
-    return matchPattern(other, m_AnyZeroFloat()) ||
-           matchPattern(other, m_Zero());
+    return matchPattern(other, m_AnyZeroFloat());
   case tile::ReduceKind::Maximum:
     return matchPattern(other, m_NegInfFloat());
   case tile::ReduceKind::Minimum:

@@ -94,6 +94,8 @@ private:
     // Rows may have bounds of their own, but must all get to such a reduction.
     if (llvm::any_of(slice, llvm::IsaPred<tile::BlockReduceOp>))
       return;
+    // Sums of different lengths may share a loop.
+    Values ends(sinks.size(), end);
     for (Operation *op : slice) {
       std::optional<Bound> bound = boundOf(op);
       if (!bound)
@@ -101,11 +103,17 @@ private:
       hasBounds = true;
       Value limit = bound->constant ? index(b, *bound->constant) : bound->value;
       wholeEnd = arith::MinSIOp::create(b, wholeEnd, limit);
-      if (llvm::all_of(sinks, [&](Operation *sink) {
-            return doesNothingUnless(op->getResult(0), sink);
-          }))
-        end = arith::MinSIOp::create(b, end, limit);
+      DenseMap<Value, Value> lowered;
+      for (auto [sink, own] : llvm::zip(sinks, ends))
+        if (doesNothingUnless(op->getResult(0), sink)) {
+          Value &known = lowered[own];
+          own = known = known ? known : arith::MinSIOp::create(b, own, limit);
+        }
     }
+    end = ends.front();
+    for (Value other : llvm::SetVector<Value>(llvm::from_range, ends))
+      if (other != ends.front())
+        end = arith::MaxSIOp::create(b, end, other);
   }
 
   static std::optional<Bound> boundOf(Operation *op) {

@@ -204,3 +204,24 @@ def test_the_mean_of_a_column_with_an_infinity_is_infinite(backend, height, row)
     x[row, 3] = torch.inf
     for actual, expected in zip(function(x), plain(x.double()), strict=True):
         assert_near(actual, expected)
+
+
+def test_sums_with_different_numbers_of_partial_results_share_a_step(backend):
+    function, plain = define(
+        "y = (F.rms_norm(x, (3,), a)).logsumexp(1, True)\n"
+        "y = y * y.square().mean((0, 2), True).rsqrt()\n"
+        "return F.rms_norm(y, (3,), b)",
+        "x, a, b",
+    )
+    shapes = (3, 16, 3), (3,), (3,)
+    tensors = [random(*shape, seed=i, device=backend.device) for i, shape in enumerate(shapes)]
+    check_training(function, plain, *tensors)
+
+
+@pytest.mark.parametrize("extreme", ["y.amax(-1, True)", "(y * (y == y.amax(-1, True))).sum(-1)"])
+def test_the_backward_finds_an_extreme_that_it_rounds_otherwise(backend, extreme):
+    function, plain = define(
+        f"y = F.layer_norm(x.cos(), (10, 2), w, None, 1e-3)\nreturn {extreme}", "x, w"
+    )
+    x, w = (random(*s, dtype=torch.float64, device=backend.device) for s in [(224, 10, 2), (10, 2)])
+    check_training(function, plain, x + 3, w)
