@@ -1,9 +1,12 @@
 add_library(normc-compiler STATIC
   Driver/Derivation.cpp
+  Driver/Draft.cpp
   Driver/Passes.cpp
   Driver/Pipeline.cpp
   Driver/Planning.cpp
   Driver/Session.cpp
+  Driver/Sharding.cpp
+  Driver/Transforms.cpp
   Driver/Typing.cpp
   Frontend/Attributes.cpp
   Frontend/Budget.cpp
@@ -70,13 +73,16 @@ add_library(normc-compiler STATIC
   Norm/ExpandRows.cpp
   Norm/ExposeOverflow.cpp
   Norm/Frames.cpp
+  Norm/Functions.cpp
   Norm/FuseProducts.cpp
   Norm/Homes.cpp
+  Norm/Jvp.cpp
   Norm/Places.cpp
   Norm/RefineMeans.cpp
   Norm/RowAxes.cpp
   Norm/SavePlanner.cpp
   Norm/SecondStage.cpp
+  Norm/Shards.cpp
   Norm/Sizes.cpp
   Norm/SplitReduction.cpp
   Norm/SplitSums.cpp

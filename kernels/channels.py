@@ -65,6 +65,46 @@ def _widen(x):
 
 
 @normc.fuse
+def batch_moments(x):
+    """Returns each channel's mean, then each one's variance, then the count of each."""
+    count = torch.full((1,), x.numel() // x.shape[1], dtype=_widen(x).dtype, device=x.device)
+    variance, mean = torch.var_mean(_widen(x), (0, *range(2, x.dim())), correction=0)
+    return torch.cat((mean, variance, count))
+
+
+@normc.fuse
+def sync_batch_norm(
+    x,
+    moments,
+    running_mean=None,
+    running_var=None,
+    weight=None,
+    bias=None,
+    momentum=0.1,
+    eps: nl.nonnegative = 1e-5,
+    activation=None,
+    residual=None,
+):
+    """Is batch_norm in training, given a row of batch_moments for each part of the batch."""
+    means, variances, counts = moments.split((x.shape[1], x.shape[1], 1), 1)
+    means, variances = torch.where(counts > 0, means, 0), torch.where(counts > 0, variances, 0)
+    total = counts.detach().sum()
+    shares = counts.detach() / total.clamp_min(1)
+    guess = (shares * means).sum(0)
+    mean = guess + (shares * (means - guess)).sum(0)
+    variance = (shares * (variances + (means - mean).square())).sum(0)
+    if running_mean is not None:
+        with torch.no_grad():
+            running_mean.lerp_(torch.where(total > 0, mean, running_mean), momentum)
+            unbiased = variance * total / (total - 1)
+            running_var.lerp_(torch.where(total > 1, unbiased, running_var), momentum)
+    y = (x - _along(mean, x, 1)) * _along(torch.rsqrt(variance + eps), x, 1)
+    y = y if weight is None else y * _along(weight, x, 1)
+    y = y if bias is None else y + _along(bias, x, 1)
+    return _finish(y if residual is None else y + residual, x, activation)
+
+
+@normc.fuse
 def _along(parameter, x, dim):
     """Puts the dimensions of a weight or a bias where x has those that `dim` names."""
     dims = (dim,) if isinstance(dim, int) else dim

@@ -48,6 +48,8 @@ struct DerivedForward {
   TypedKernel kernel;
   std::vector<bool> savesArgument;
   std::vector<bool> savesResult;
+  /// For each result: whether it also stands in for the sum that it rounds.
+  std::vector<bool> standsForSum;
   /// For each argument: an earlier one with the same gradient, or -1.
   std::vector<int> sameGradient;
 };

@@ -54,6 +54,25 @@ Value sumOver(Builder &b, ArrayRef<Axis> axes, Value x) {
                                 IntegerAttr());
 }
 
+Value joinParts(Builder &b, Value means, Value shares,
+                function_ref<Value(Value)> sum) {
+  Value guess = sum(arith::MulFOp::create(b, shares, means));
+  Value error = sum(
+      arith::MulFOp::create(b, shares, arith::SubFOp::create(b, means, guess)));
+  Value applies = isFinite(b, error);
+  return arith::SelectOp::create(b, applies,
+                                 arith::AddFOp::create(b, guess, error), guess);
+}
+
+Value addDistances(Builder &b, Value squares, Value count, Value own,
+                   Value mean) {
+  Value distance = arith::SubFOp::create(b, own, mean);
+  return arith::AddFOp::create(
+      b, squares,
+      arith::MulFOp::create(b, count,
+                            arith::MulFOp::create(b, distance, distance)));
+}
+
 bool sumsExactly(Value value, int64_t length) {
   auto precisionOf = [](Value each) {
     return cast<FloatType>(each.getType()).getFPMantissaWidth();

@@ -23,6 +23,14 @@ mlir::Value countPoints(Builder &b, mlir::Type type, llvm::ArrayRef<Axis> axes);
 norm::ExtentOp findCounted(mlir::Value count);
 mlir::Value sumOver(Builder &b, llvm::ArrayRef<Axis> axes, mlir::Value x);
 
+/// The mean of parts that have these means, and these shares of the elements.
+/// `sum` adds over the parts.
+mlir::Value joinParts(Builder &b, mlir::Value means, mlir::Value shares,
+                      llvm::function_ref<mlir::Value(mlir::Value)> sum);
+/// A part's squares about the whole `mean`, given those about its `own`.
+mlir::Value addDistances(Builder &b, mlir::Value squares, mlir::Value count,
+                         mlir::Value own, mlir::Value mean);
+
 /// Whether widening has left the bits free that so many equal terms take up.
 bool sumsExactly(mlir::Value value, int64_t length);
 /// Whether norm-fuse-products has marked it so. Any other product may need its

@@ -79,17 +79,14 @@ private:
     Value own = partial(Reduction::Mean, x), count = countChunk();
     Value share = arith::DivFOp::create(
         b, count, countPoints(b, x.getType(), op.getAxes()));
-    Value guess = combine(Reduction::Sum, mul(share, own));
-    Value error = combine(Reduction::Sum, mul(share, sub(own, guess)));
-    Value mean = arith::SelectOp::create(
-        b, isFinite(b, error), arith::AddFOp::create(b, guess, error), guess);
+    Value mean = joinParts(b, own, share, [&](Value part) {
+      return combine(Reduction::Sum, part);
+    });
     for (Operation *user : llvm::to_vector(op->getUsers()))
       if (auto squares = dyn_cast<ReduceOp>(user);
           squares && squares.getMean() == op) {
-        Value distance = sub(own, mean);
-        Value total =
-            arith::AddFOp::create(b, partial(Reduction::Squares, x, own),
-                                  mul(count, mul(distance, distance)));
+        Value total = addDistances(b, partial(Reduction::Squares, x, own),
+                                   count, own, mean);
         replace(squares, combine(Reduction::Sum, total));
       }
     replace(op, mean);

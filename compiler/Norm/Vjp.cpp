@@ -2,6 +2,7 @@
 
 #include "compiler/Norm/Adjoints.h"
 #include "compiler/Norm/Arithmetic.h"
+#include "compiler/Norm/Functions.h"
 #include "compiler/Norm/Passes.h"
 #include "compiler/Norm/SavePlanner.h"
 
@@ -17,35 +18,12 @@ namespace normc {
 
 namespace {
 
-Value addArgument(func::FuncOp function, Type type, Attribute dims) {
-  OpBuilder b(function);
-  std::ignore = function.insertArgument(
-      function.getNumArguments(), type,
-      b.getDictionaryAttr(b.getNamedAttr(norm::dimsAttrName, dims)),
-      function.getLoc());
-  return function.getArguments().back();
-}
-
-void setResults(func::FuncOp function, ArrayRef<Value> values,
-                ArrayRef<Attribute> dims) {
-  function.front().getTerminator()->setOperands(values);
-  function.removeResAttrsAttr();
-  function.setType(FunctionType::get(function.getContext(),
-                                     function.getArgumentTypes(),
-                                     ValueRange(values).getTypes()));
-  for (auto [i, own] : llvm::enumerate(dims))
-    function.setResultAttr(i, norm::dimsAttrName, own);
-}
-
 /// A dimension for each of its axes, or in a row function a per-row scalar.
 Attribute describe(func::FuncOp function, Value statistic,
                    norm::AxisAnalysis &axes) {
   if (norm::isRowwise(function))
     return norm::toAttr(function.getContext(), {{norm::rowAxis}, {}});
-  norm::Dims dims;
-  for (Axis axis : listOf(axes.of(statistic)))
-    dims.push_back({axis});
-  return norm::toAttr(function.getContext(), dims);
+  return norm::toAttr(function.getContext(), spreadOut(statistic, axes));
 }
 
 /// Adds an argument for each gradient that comes in, and computes the others.
@@ -60,12 +38,6 @@ FailureOr<SmallVector<Value>> addAdjoints(func::FuncOp function,
              : Value());
   OpBuilder b(function.front().getTerminator());
   return emitAdjoints(b, function.front(), wanted, seeds);
-}
-
-void eraseDeadOps(Block &body) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
-    if (isOpTriviallyDead(&op))
-      op.erase();
 }
 
 /// Marks the tensors that are applied to a row after its reductions, as a

@@ -14,17 +14,38 @@ bool requiresGrad(const Tensor &tensor) {
          nb::getattr(tensor.getObject(), getNames().requiresGrad).is(Py_True);
 }
 
-void refuseTangents(nb::handle kernelName, std::span<const Tensor> tensors) {
-  if (std::ranges::none_of(tensors, &Tensor::isTorch))
-    return;
+static bool isInForwardMode() {
   const Torch &torch = getTorch();
-  if (nb::cast<int>(torch.forwardMode.attr(torch.currentLevel)) < 0)
-    return;
+  return nb::cast<int>(torch.forwardMode.attr(torch.currentLevel)) >= 0;
+}
+
+static nb::list listTorchTensors(std::span<const Tensor> tensors) {
   nb::list objects;
   for (const Tensor &tensor : tensors)
     if (tensor.isTorch())
       objects.append(tensor.getObject());
-  torch.glue.attr("refuse_tangents")(kernelName, objects);
+  return objects;
+}
+
+bool areTransformed(std::span<const Tensor> tensors) {
+  return std::ranges::any_of(tensors, &Tensor::isTorch) &&
+         (getTorch().isTransforming().is(Py_True) || isInForwardMode()) &&
+         getTorch()
+             .glue.attr("are_transformed")(listTorchTensors(tensors))
+             .is(Py_True);
+}
+
+bool lackMemory(std::span<const Tensor> tensors) {
+  return std::ranges::any_of(tensors, &Tensor::isTorch) &&
+         getTorch()
+             .glue.attr("lack_memory")(listTorchTensors(tensors))
+             .is(Py_True);
+}
+
+void refuseTangents(nb::handle kernelName, std::span<const Tensor> tensors) {
+  if (std::ranges::any_of(tensors, &Tensor::isTorch) && isInForwardMode())
+    getTorch().glue.attr("refuse_tangents")(kernelName,
+                                            listTorchTensors(tensors));
 }
 
 void markWritten(const Tensor &tensor) {
@@ -51,10 +72,6 @@ nb::object launchRecorded(const Definition &definition, const normc_call &call,
                           std::span<const Tensor> inputs, bool isObserved,
                           nb::object backwardSchedule,
                           std::pmr::memory_resource &memory) {
-  if (getTorch().isTransforming().is(Py_True))
-    raiseArgumentError("%U() cannot be differentiated inside a transform of "
-                       "torch.func, such as vmap",
-                       definition.getName());
   // Two places stay free for what `record` takes before the tracked tensors.
   std::pmr::vector<PyObject *> operands(2, &memory);
   std::pmr::vector<uint8_t> wanted(call.arg_count, &memory);

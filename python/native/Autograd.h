@@ -12,6 +12,12 @@ namespace normc::python {
 
 bool requiresGrad(const Tensor &tensor);
 
+/// Whether forward mode or a transform of `torch.func` has to see a call on
+/// these tensors.
+bool areTransformed(std::span<const Tensor> tensors);
+/// Whether one is a meta tensor, or a batch of `vmap`. It takes long.
+bool lackMemory(std::span<const Tensor> tensors);
+
 /// Throws if a tensor has a forward-mode tangent, which a launch would drop.
 void refuseTangents(nb::handle kernelName, std::span<const Tensor> tensors);
 

@@ -21,8 +21,8 @@ Backward::Backward(normc_tape *tape, const Definition &definition,
                    const normc_call &call, std::span<const Tensor> inputs,
                    nb::object schedule)
     : name(nb::borrow(definition.getName())), handle(definition.getHandle()),
-      tape(tape, normc_tape_free), schedule(std::move(schedule)),
-      launchFlags(call.flags) {
+      fingerprint(definition.getFingerprint()), tape(tape, normc_tape_free),
+      schedule(std::move(schedule)), launchFlags(call.flags) {
   kept.reserve(inputs.size());
   gradients.reserve(inputs.size());
   for (size_t i = 0, next = 0; i < call.arg_count; ++i) {
@@ -87,6 +87,73 @@ nb::tuple Backward::findTwins() const {
   return nb::tuple(twins);
 }
 
+static nb::tuple toTuple(const int64_t *items, size_t count) {
+  nb::list list;
+  for (int64_t item : std::span(items, count))
+    list.append(item);
+  return nb::tuple(list);
+}
+
+static nb::object toTorch(DLDataType dtype) {
+  std::string name(nameOf(fromDLPack(dtype).value_or(DType::Bool)));
+  return getTorch().glue.attr("dtype_named")(name.c_str());
+}
+
+/// A tensor becomes a `StandIn`.
+static nb::object toObject(const normc_value &value) {
+  switch (value.kind) {
+  case NORMC_VALUE_DEFAULT:
+  case NORMC_VALUE_NONE:
+    return nb::none();
+  case NORMC_VALUE_BOOL:
+    return nb::bool_(value.as.integer != 0);
+  case NORMC_VALUE_INT:
+    return nb::int_(value.as.integer);
+  case NORMC_VALUE_FLOAT:
+    return nb::float_(value.as.real);
+  case NORMC_VALUE_STRING:
+    return nb::str(value.as.string);
+  case NORMC_VALUE_DTYPE:
+    return toTorch(value.as.dtype);
+  case NORMC_VALUE_INTEGERS:
+    return toTuple(value.as.integers->items, value.as.integers->count);
+  default:
+    const DLTensor &tensor = *value.as.tensor;
+    return getPackage().standInType(toTuple(tensor.shape, tensor.ndim),
+                                    toTorch(tensor.dtype),
+                                    toTuple(tensor.strides, tensor.ndim));
+  }
+}
+
+nb::tuple Backward::describeCall(const nb::tuple &saved) const {
+  normc_kernel *kernel = unwrapKernel(handle);
+  nb::dict arguments, wanted;
+  nb::list results;
+  size_t next = 0;
+  auto read = kept.begin();
+  for (size_t i = 0; i < normc_kernel_parameter_count(kernel); ++i) {
+    DLTensor layout;
+    normc_value value = normc_tape_argument(tape.get(), i, &layout);
+    if (value.kind == NORMC_VALUE_DEFAULT)
+      continue;
+    nb::str keyword(normc_kernel_parameter_name(kernel, i));
+    if (!normc_derivative_reads_argument(getDerivative(), i))
+      arguments[keyword] = toObject(value);
+    else if (nb::object foreign = read++->foreign; foreign.is_valid())
+      arguments[keyword] = foreign;
+    else
+      arguments[keyword] = saved[next++];
+    if (size_t own = normc_tape_gradient_index(tape.get(), i); own != SIZE_MAX)
+      wanted[keyword] = dtypes.empty() ? nb::none() : toTorch(dtypes[own]);
+  }
+  size_t count = countResults() + normc_derivative_saved_count(getDerivative());
+  for (size_t i = 0; i < count; ++i)
+    results.append(normc_derivative_reads_result(getDerivative(), i)
+                       ? nb::object(saved[next++])
+                       : nb::none());
+  return nb::make_tuple(handle, fingerprint, arguments, wanted, results);
+}
+
 nb::tuple Backward::launch(const nb::tuple &saved,
                            const nb::tuple &incoming) const {
   std::span given(&PyTuple_GET_ITEM(incoming.ptr(), 0), incoming.size());
@@ -128,7 +195,6 @@ nb::tuple Backward::launch(const nb::tuple &saved,
                                              : nb::borrow(gradient),
         "gradient");
   void *stream = Tensor::openArguments(tensors);
-  refuseTangents(name, tensors);
 
   Results results({}, {}, tensors, hasDispatchModes(), memory);
   results.dtypes = dtypes;

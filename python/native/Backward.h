@@ -43,6 +43,9 @@ public:
   /// For each wanted gradient, the first one that is the very same tensor.
   nb::tuple findTwins() const;
 
+  /// The forward's call, as `_native.pyi` has it.
+  nb::tuple describeCall(const nb::tuple &saved) const;
+
   /// Takes a gradient or None for each result. Returns the wanted gradients in
   /// parameter order, which are None if none has come in.
   nb::tuple launch(const nb::tuple &saved, const nb::tuple &incoming) const;
@@ -60,6 +63,7 @@ private:
   /// Owns the kernel, which the tape needs. The `Kernel` object would not do:
   /// it moves on to a new kernel when a name that it captured is rebound.
   nb::object handle;
+  nb::object fingerprint;
   std::unique_ptr<normc_tape, decltype(&normc_tape_free)> tape;
   nb::object schedule;
   uint32_t launchFlags;

@@ -197,10 +197,18 @@ void Call::convert() {
   }
 
   intercepted |=
-      mayIntercept && std::ranges::any_of(tensors, &Tensor::isVirtual);
+      mayIntercept && (std::ranges::any_of(tensors, &Tensor::isVirtual) ||
+                       areTransformed(tensors));
   if (intercepted)
     return;
-  call.stream = Tensor::openArguments(tensors, !definition->hasResults());
+  try {
+    call.stream = Tensor::openArguments(tensors, !definition->hasResults());
+  } catch (const nb::python_error &) {
+    intercepted = mayIntercept && lackMemory(tensors);
+    if (intercepted)
+      return;
+    throw;
+  }
   auto input = tensors.begin();
   for (normc_value &value : values)
     if (value.kind == NORMC_VALUE_TENSOR) {
@@ -226,7 +234,6 @@ nb::dict Call::nameArguments() const {
 
 /// Throws if a derivative would be lost in a way that no grad_fn can report.
 bool Call::needsGradient() const {
-  refuseTangents(definition->getName(), tensors);
   auto tracked = std::ranges::find_if(tensors, requiresGrad);
   if (tracked == tensors.end() || !getTorch().isGradEnabled().is(Py_True))
     return false;

@@ -30,8 +30,9 @@ public:
   Call(std::shared_ptr<const Definition> callee, Arguments arguments,
        Interception interception = Interception::Refused);
 
-  /// Whether it is being traced or has a virtual tensor, and so has to go
-  /// through `normc._torch`. No other function may then be used.
+  /// Whether it is being traced or transformed, or has a tensor without memory,
+  /// and so has to go through `normc._torch`. No other function may then be
+  /// used.
   bool isIntercepted() const { return intercepted; }
 
   const Definition &getDefinition() const { return *definition; }

@@ -21,7 +21,8 @@ normc_kernel *unwrapKernel(nb::handle handle) {
 
 Definition::Definition(nb::handle name, nb::handle resolved)
     : name(nb::borrow(name)), handle(resolved.attr("handle")),
-      kernel(unwrapKernel(handle)), form(normc_kernel_form(kernel)) {
+      fingerprint(resolved.attr("fingerprint")), kernel(unwrapKernel(handle)),
+      form(normc_kernel_form(kernel)) {
   auto defaults = nb::cast<nb::dict>(resolved.attr("defaults"));
   for (size_t i = 0, e = normc_kernel_parameter_count(kernel); i < e; ++i) {
     const char *text = normc_kernel_parameter_name(kernel, i);

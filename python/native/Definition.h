@@ -37,6 +37,7 @@ public:
   normc_kernel *getKernel() const { return kernel; }
   /// Keeps the kernel alive.
   nb::object getHandle() const { return handle; }
+  nb::object getFingerprint() const { return fingerprint; }
   bool hasResults() const { return form != NORMC_FORM_POINTERS; }
   bool isOfTensors() const { return form == NORMC_FORM_TENSORS; }
   std::span<const Parameter> getParameters() const { return parameters; }
@@ -60,6 +61,7 @@ private:
   nb::object name;
   /// Owns `kernel`.
   nb::object handle;
+  nb::object fingerprint;
   normc_kernel *kernel;
   normc_form form;
   std::vector<Parameter> parameters;

@@ -1,6 +1,7 @@
 // What `normc.ops` needs to check its operands. Reading their shapes and dtypes
 // in Python would add a tenth to the host time of a call.
 
+#include "python/native/Autograd.h"
 #include "python/native/Call.h"
 #include "python/native/Errors.h"
 #include "python/native/Kernel.h"
@@ -55,9 +56,17 @@ static PyObject *launchPlainNorm(PyObject *, PyObject *const *args,
 
 static nb::object describeTensor(nb::handle object, const char *name) {
   Tensor tensor = Tensor::from(object, name);
-  if (tensor.isVirtual())
-    return getTorch().glue.attr("inspect")(object);
-  tensor.open();
+  auto ask = [&] { return getTorch().glue.attr("inspect")(object); };
+  if (tensor.isVirtual() ||
+      (tensor.isTorch() && getTorch().isTransforming().is(Py_True)))
+    return ask();
+  try {
+    tensor.open();
+  } catch (const nb::python_error &) {
+    if (lackMemory({&tensor, 1}))
+      return ask();
+    throw;
+  }
   nb::list shape;
   for (int64_t extent : tensor.getShape())
     shape.append(extent);

@@ -63,10 +63,16 @@ static nb::object describe(nb::handle kernel, const nb::tuple &values,
                 flags.empty() ? nullptr : flags.data()));
 }
 
+static nb::object describeAxes(nb::handle kernel, const nb::tuple &values,
+                               const nb::tuple &keywords) {
+  Call call(getDefinition(kernel), toArguments(values, keywords));
+  return nb::module_::import_("json").attr("loads")(fetchText(
+      normc_describe_axes, call.getDefinition().getKernel(), &call.getCall()));
+}
+
 static nb::object launch(nb::handle kernel, const nb::tuple &values,
                          const nb::tuple &keywords, const nb::tuple &wanted) {
   Call call(getDefinition(kernel), toArguments(values, keywords));
-  refuseTangents(call.getDefinition().getName(), call.getInputs());
   call.returnUpdates();
   const normc_derivative *derivative = nullptr;
   if (!wanted.empty())
@@ -186,11 +192,14 @@ void bindOperators(nb::module_ &module) {
   nb::class_<Backward>(module, "Backward", nb::is_final())
       .def_prop_ro("name", &Backward::getName)
       .def_prop_ro("reached", &Backward::findReached)
+      .def_prop_ro("result_count", &Backward::countResults)
       .def_prop_ro("twins", &Backward::findTwins)
+      .def("describe_call", &Backward::describeCall)
       .def("launch", &Backward::launch);
   module.def("carries_gradient", carriesGradient);
   module.def("constexprs", listConstexprs);
   module.def("describe", describe);
+  module.def("describe_axes", describeAxes);
   module.def("find_spans", findSpans);
   module.def("is_of_tensors", [](nb::handle kernel) {
     return getDefinition(kernel)->isOfTensors();

@@ -134,9 +134,21 @@ static nb::capsule define(const char *text, const nb::bytes &file,
   return wrapKernel(kernel);
 }
 
+static nb::capsule transform(nb::handle handle, int kind, const nb::dict &given,
+                             size_t results) {
+  normc_kernel *kernel = unwrapKernel(handle), *transformed = nullptr;
+  std::vector<uint8_t> flags(normc_kernel_parameter_count(kernel));
+  for (auto [parameter, flag] : given)
+    flags.at(nb::cast<size_t>(parameter)) = nb::cast<uint8_t>(flag);
+  check(normc_kernel_transform(kernel, static_cast<normc_transform>(kind),
+                               flags.data(), results, &transformed));
+  return wrapKernel(transformed);
+}
+
 void bindSources(nb::module_ &module) {
   module.def("define", define);
   module.def("parse", parse);
+  module.def("transform", transform);
   module.def("parse_artifact", parseArtifact);
   module.def("preload", preload);
   module.def("builtin", builtin);

@@ -38,18 +38,34 @@ class Backward:
     def reached(self) -> list[list[int]] | None:
         """For each result, the wanted gradients that it reaches. None if each reaches all."""
     @property
+    def result_count(self) -> int:
+        """Of the function's own results."""
+    def describe_call(
+        self, saved: tuple[Any, ...], /
+    ) -> tuple[Handle, str, dict[str, Any], dict[str, Any], list[Any]]:
+        """Returns the kernel's handle and fingerprint, and three things about the forward's call.
+
+        They are its arguments, with a `StandIn` for each tensor that is not read; the wanted ones,
+        each with None or the dtype of its gradient; and its results, None unless they are read.
+        """
+    @property
     def twins(self) -> tuple[int, ...]:
         """For each wanted gradient, the first one that is the very same tensor."""
     def launch(self, saved: tuple[Any, ...], gradients: tuple[Any, ...], /) -> tuple[Any, ...]:
         """Takes a gradient or None for each result, and returns those wanted in parameter order."""
 
-# The next five take a call as its `values`, of which the last belong to `keywords`. They know a
+# The next six take a call as its `values`, of which the last belong to `keywords`. They know a
 # parameter by its index.
 
 def describe(
     kernel: Kernel, values: tuple[Any, ...], keywords: tuple[str, ...], wanted: tuple[int, ...], /
 ) -> dict[str, Any]:
     """Returns what `normc_describe_results` shows. Each tensor must be a `StandIn`."""
+
+def describe_axes(
+    kernel: Kernel, values: tuple[Any, ...], keywords: tuple[str, ...], /
+) -> dict[str, Any]:
+    """The same for `normc_describe_axes`."""
 
 def launch(
     kernel: Kernel, values: tuple[Any, ...], keywords: tuple[str, ...], wanted: tuple[int, ...], /
@@ -117,6 +133,9 @@ def define(
     /,
 ) -> Handle:
     """Parses one def, given a `_captures.Capture` for each outside name and each default."""
+
+def transform(handle: Handle, kind: int, flags: dict[int, int], results: int, /) -> Handle:
+    """Is `normc_kernel_transform`, given the flags that are not zero."""
 
 def parse(text: bytes, name: bytes, /) -> dict[str, Handle]: ...
 def parse_artifact(contents: bytes, name: bytes, /) -> dict[str, Handle]: ...

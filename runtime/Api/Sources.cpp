@@ -116,6 +116,26 @@ normc_error *normc_kernel_define(const normc_definition *definition,
   });
 }
 
+normc_error *normc_kernel_transform(const normc_kernel *kernel,
+                                    normc_transform transform,
+                                    const uint8_t *flags, size_t results,
+                                    normc_kernel **transformed) {
+  return guard([&] {
+    const Declaration &declaration = declarationOf(kernel);
+    const auto *parent = dynamic_cast<const JitKernel *>(
+        reinterpret_cast<const Kernel *>(kernel));
+    if (!parent)
+      refuseArgument(declaration.name +
+                     " comes from an artifact, which holds only its forward "
+                     "and its backward; this needs its source");
+    size_t count = declaration.parameters.size();
+    *transformed = toHandle(new JitKernel(
+        *parent,
+        {static_cast<Transform::Kind>(transform), {flags, flags + count}},
+        results));
+  });
+}
+
 normc_error *normc_preload(const normc_module *artifact) {
   return guard([&] {
     const auto &file = requireArtifact(artifact);

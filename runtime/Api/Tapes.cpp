@@ -55,6 +55,15 @@ size_t normc_tape_gradient_index(const normc_tape *tape, size_t argument) {
              : SIZE_MAX;
 }
 
+normc_value normc_tape_argument(const normc_tape *tape, size_t index,
+                                DLTensor *layout) {
+  const Tape::Argument &argument = tape->arguments[index];
+  if (!argument.view)
+    return argument.value;
+  *layout = argument.view->toDLPack();
+  return {NORMC_VALUE_CONST_TENSOR, {.tensor = layout}};
+}
+
 int normc_tape_reaches(const normc_tape *tape, size_t result, size_t argument) {
   return !std::ranges::count(tape->arguments[argument].unrelated, result);
 }

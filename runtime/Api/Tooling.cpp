@@ -6,6 +6,7 @@
 #include "runtime/Jit/JitKernel.h"
 #include "runtime/Jit/Race.h"
 #include "runtime/Jit/Targets.h"
+#include "runtime/Jit/Unwrap.h"
 #include "support/Json.h"
 
 using namespace normc;
@@ -53,7 +54,8 @@ static std::string describeTensors(const BoundArguments &call,
   return printJson({{"formulas", formulas},
                     {"results", results},
                     {"in_tuple", inTuple},
-                    {"updated", updated}});
+                    {"updated", updated},
+                    {"is_partial", typing.isPartial}});
 }
 
 normc_error *normc_describe_results(normc_kernel *kernel,
@@ -79,6 +81,24 @@ normc_error *normc_describe_results(normc_kernel *kernel,
     return printJson({{"results", results},
                       {"in_tuple", typing.returnsTuple && !results.empty()},
                       {"equal", broadcast.equalities}});
+  });
+}
+
+normc_error *normc_describe_axes(normc_kernel *kernel, const normc_call *call,
+                                 normc_buffer **json) {
+  return returnBuffer(json, [&] {
+    BoundArguments bound(fromHandle(kernel), checkCall(call),
+                         Purpose::Describe);
+    AxisUses uses = unwrap(findAxisUses(JitInstance::of(bound).typed));
+    std::vector<std::pair<size_t, AxisUses::Dims>> arguments;
+    for (auto [operand, dims] : llvm::enumerate(uses.operands))
+      arguments.emplace_back(bound.findParameter(static_cast<int32_t>(operand)),
+                             dims);
+    return printJson({{"extents", uses.extents},
+                      {"arguments", arguments},
+                      {"results", uses.results},
+                      {"reduced", uses.reduced},
+                      {"placed", uses.placed}});
   });
 }
 

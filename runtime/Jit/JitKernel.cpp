@@ -30,7 +30,7 @@ JitInstance::JitInstance(TypedKernel kernel, const JitKernel &owner,
     : Instance(kernel), typed(std::move(kernel)), digest(digestOf(typed.ir)),
       owner(owner), widths(widths) {}
 
-const JitInstance &JitInstance::of(const BoundCall &call) {
+const JitInstance &JitInstance::of(const BoundArguments &call) {
   if (const auto *instance =
           dynamic_cast<const JitInstance *>(&call.getInstance()))
     return *instance;
@@ -96,8 +96,37 @@ JitKernel::JitKernel(Declaration declaration, frontend::FunctionRef source,
     : Kernel(std::move(declaration)), source(std::move(source)),
       original(original), typer(std::move(typer)) {}
 
+static Declaration transformed(Declaration declaration,
+                               const Transform &transform, size_t results) {
+  std::vector<Declaration::Parameter> &parameters = declaration.parameters;
+  size_t count = results;
+  if (transform.kind <= Transform::SavedTangent)
+    count += parameters.size();
+  if (transform.kind == Transform::Tensors)
+    declaration.form = FunctionForm::Tensors;
+  if (transform.kind == Transform::Shard)
+    for (uint8_t dims : transform.flags)
+      count += std::popcount(dims);
+  while (count--) {
+    std::string name = "_" + std::to_string(parameters.size());
+    while (std::ranges::count(parameters, name, &Declaration::Parameter::name))
+      name += "_";
+    parameters.push_back({.name = name, .hasDefault = true});
+  }
+  return declaration;
+}
+
+JitKernel::JitKernel(const JitKernel &parent, Transform transform,
+                     size_t results)
+    : Kernel(transformed(parent.declaration, transform, results)),
+      source(parent.source), transforms(parent.transforms) {
+  transforms.push_back(std::move(transform));
+}
+
 const Constant &JitKernel::getDefault(size_t parameter) {
   return defaults[parameter].get([&] {
+    if (parameter >= source.function->parameters.size())
+      return std::make_unique<Constant>();
     const frontend::Expr &value =
         *source.function->parameters[parameter].defaultValue;
     return std::make_unique<Constant>(
@@ -108,12 +137,15 @@ const Constant &JitKernel::getDefault(size_t parameter) {
 }
 
 static TypedKernel typeSource(const frontend::FunctionRef &source,
+                              const std::vector<Transform> &transforms,
                               const Declaration &declaration, Types types,
                               Example example) {
-  return computeInterruptibly([source, example = std::move(example),
-                               call = declaration.describeCall(types),
+  std::string call =
+      declaration.describeCall(types.first(source.function->parameters.size()));
+  return computeInterruptibly([=, example = std::move(example),
                                own = std::vector(types.begin(), types.end())] {
-    llvm::Expected<TypedKernel> typed = typeKernel(source, own, example);
+    llvm::Expected<TypedKernel> typed =
+        typeTransformed(source, transforms, own, example);
     if (!typed)
       unwrap(withNote(typed.takeError(), "note: in the call " + call));
     return std::move(*typed);
@@ -122,9 +154,9 @@ static TypedKernel typeSource(const frontend::FunctionRef &source,
 
 std::unique_ptr<Instance> JitKernel::type(Types types, Example example) {
   catchFatalErrors();
-  TypedKernel typed =
-      typer ? typer(types)
-            : typeSource(source, declaration, types, std::move(example));
+  TypedKernel typed = typer ? typer(types)
+                            : typeSource(source, transforms, declaration, types,
+                                         std::move(example));
   Key key;
   addTypes(key, types, /*withConstants=*/false);
   return std::make_unique<JitInstance>(

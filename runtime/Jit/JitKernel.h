@@ -3,7 +3,7 @@
 #ifndef NORMC_RUNTIME_JIT_JITKERNEL_H
 #define NORMC_RUNTIME_JIT_JITKERNEL_H
 
-#include "compiler/Driver/Compiler.h"
+#include "compiler/Driver/Transforms.h"
 #include "runtime/Jit/Variants.h"
 #include "runtime/Launch/Kernel.h"
 
@@ -31,7 +31,7 @@ public:
   /// `widths` is shared by the instances that differ only in their constants.
   JitInstance(TypedKernel kernel, const JitKernel &owner, WidthBudget &widths);
   /// Throws Failure if the call is of an artifact's kernel.
-  static const JitInstance &of(const BoundCall &call);
+  static const JitInstance &of(const BoundArguments &call);
 
   bool specialises(int64_t width) override;
   /// The call's, with a tuned schedule if there is one.
@@ -67,6 +67,9 @@ public:
   JitKernel(Declaration declaration, frontend::FunctionRef source, Typer typer,
             const TypedKernel *original = nullptr);
 
+  /// As normc_kernel_transform.
+  JitKernel(const JitKernel &parent, Transform transform, size_t results);
+
   const Constant &getDefault(size_t parameter) override;
   Instance &findInstance(BoundArguments &call) override;
   const TypedKernel &getTyped(Types types) {
@@ -88,6 +91,7 @@ private:
                                              Flags shared) override;
 
   Typer typer;
+  std::vector<Transform> transforms;
   /// Each launch asks for these, so they are found without a lock.
   std::vector<Once<Constant>> defaults{declaration.parameters.size()};
   Memo<WidthBudget> budgets;

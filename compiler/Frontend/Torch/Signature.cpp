@@ -2,6 +2,7 @@
 
 #include "compiler/Frontend/Frontend.h"
 #include "compiler/Frontend/Interpreter.h"
+#include "compiler/Norm/Functions.h"
 
 using namespace mlir;
 
@@ -55,22 +56,6 @@ Object addArgument(Tensors &t, Block &body, const ArgumentType &type) {
   if (isInteger)
     return {bits};
   return {Real{value, std::bit_cast<double>(bits.getExample()), {bits}}};
-}
-
-std::vector<int32_t> findSources(Value result) {
-  llvm::SetVector<Value> reached;
-  reached.insert(result);
-  std::vector<int32_t> sources;
-  for (size_t i = 0; i < reached.size(); ++i) {
-    if (!isa<FloatType>(reached[i].getType()))
-      continue;
-    if (auto argument = dyn_cast<BlockArgument>(reached[i]))
-      sources.push_back(static_cast<int32_t>(argument.getArgNumber()));
-    else if (Operation *op = reached[i].getDefiningOp();
-             !isa<norm::DetachOp>(op))
-      reached.insert_range(op->getOperands());
-  }
-  return sources;
 }
 
 /// Gives the axes their final numbers, in the order of their first use.

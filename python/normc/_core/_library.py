@@ -31,6 +31,7 @@ def _find(name: str) -> Kernel:
 
 ADAPTIVE_LAYER_NORM = _find("adaptive_layer_norm")
 ADD_RMS_NORM = _find("add_rms_norm")
+BATCH_MOMENTS = _find("batch_moments")
 BATCH_NORM = _find("batch_norm")
 DROPOUT_ADD_NORM = _find("dropout_add_norm")
 GEMMA_FUSED_ADD_RMSNORM = _find("gemma_fused_add_rmsnorm")
@@ -50,4 +51,5 @@ RMS_NORM_OVER = _find("rms_norm_over")
 RMS_NORM_QUANT = _find("rms_norm_quant")
 RMS_NORM_ROPE = _find("rms_norm_rope")
 SIMPLE_RMS_NORM = _find("simple_rms_norm")
+SYNC_BATCH_NORM = _find("sync_batch_norm")
 T5_RMS_NORM = _find("t5_rms_norm")

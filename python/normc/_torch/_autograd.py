@@ -1,13 +1,20 @@
 """Joins the derivative of a row or tensor function to PyTorch's autograd."""
 
+import functools
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
 from normc._core import _interop, _native
-from normc._core._errors import ArgumentError, Error
+from normc._core._errors import ArgumentError
+from normc._core._resolvers import Resolved
+from normc._torch import _gradients, _layouts, _second_order
+from normc._torch._packing import pack
+from normc._torch._second_order import Saved
 
+_is_transforming = torch._C._are_functorch_transforms_active
 _Tensors = tuple[torch.Tensor, ...]
 _Gradients = tuple[torch.Tensor | None, ...]
 
@@ -31,8 +38,8 @@ class RowFunction(torch.autograd.Function):
         ctx.normc_backward = backward
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*saved)
-        if backward.reached:
-            constant = list_constant(backward.reached, results)
+        if reached := backward.reached:
+            constant = _gradients.list_constant(reached, results)
         if constant:
             ctx.mark_non_differentiable(*constant)
         return results
@@ -41,87 +48,49 @@ class RowFunction(torch.autograd.Function):
     def backward(ctx: Any, *gradients: torch.Tensor | None) -> _Gradients:
         backward = ctx.normc_backward
         outgoing = _launch(backward, ctx.saved_tensors, gradients)
-        if backward.reached:
-            outgoing = keep_reached(backward.reached, gradients, outgoing)
+        if reached := backward.reached:
+            outgoing = _gradients.keep_reached(reached, gradients, outgoing)
         return (None, None, *outgoing)
-
-
-def list_constant(reached: list[list[int]], results: Sequence[torch.Tensor]) -> _Tensors:
-    """As in PyTorch, a result that reaches no wanted gradient requires none."""
-    return tuple(
-        result
-        for i, result in enumerate(results)
-        if not _native.carries_gradient(result.dtype) or (i < len(reached) and not reached[i])
-    )
-
-
-def keep_reached(
-    reached: list[list[int]], incoming: _Gradients, outgoing: _Gradients
-) -> _Gradients:
-    """The others are None and not zeros, so that an optimiser leaves their parameters alone."""
-    live = {i for own, dy in zip(reached, incoming, strict=False) if dy is not None for i in own}
-    return tuple(gradient if i in live else None for i, gradient in enumerate(outgoing))
 
 
 # `Function.apply` first spends microseconds on functorch's tensors, which no launch accepts.
 record = super(torch.autograd.Function, RowFunction).apply
 
 
-class _NoSecondDerivative(torch.autograd.Function):
-    """Links gradients to all that they depend on, so that differentiating them is an error.
-
-    PyTorch's `once_differentiable` looks at the incoming gradients alone, and so would let a
-    gradient penalty count as a constant.
-    """
-
-    @staticmethod
-    def forward(ctx: Any, kernel: str, gradients: _Gradients, *sources: object) -> _Gradients:
-        ctx.kernel = kernel
-        return gradients
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: torch.Tensor) -> NoReturn:
-        raise Error(f"{ctx.kernel}() has no second derivative; detach its gradients")
+def _describe(backward: _native.Backward, device: torch.device, saved: Sequence[Any]) -> Saved:
+    handle, fingerprint, arguments, wanted, results = backward.describe_call(tuple(saved))
+    kernel = _native.Kernel(backward.name, Resolved(handle, {}, (), fingerprint))
+    for name, value in arguments.items():
+        if isinstance(value, _interop.StandIn):
+            arguments[name] = _layouts.fill_in(value, device, _native.is_of_tensors(kernel))
+        elif _interop.is_array(value) and not isinstance(value, torch.Tensor):
+            arguments[name] = torch.asarray(value, copy=True)
+    tensors = [name for name, value in arguments.items() if isinstance(value, torch.Tensor)]
+    dtypes = {tensors.index(name): dtype or arguments[name].dtype for name, dtype in wanted.items()}
+    return Saved(pack(kernel, (), arguments), dtypes, list(dtypes), results)
 
 
-def forbid_derivative(kernel: str, gradients: _Gradients, sources: Sequence[object]) -> _Gradients:
-    return _NoSecondDerivative.apply(kernel, gradients, *sources)  # type: ignore[no-any-return, no-untyped-call]
-
-
-def _is_implicit(gradient: object) -> bool:
-    """Returns whether this is one of autograd's gradients whose memory is not their values."""
-    return isinstance(gradient, torch.Tensor) and (
-        _interop.is_pending(gradient)
-        or gradient.layout != torch.strided
-        or gradient.is_neg()
-        or gradient._is_zerotensor()
-    )
-
-
-def _make_explicit(gradient: Any) -> Any:
-    if _interop.is_pending(gradient):
-        return gradient.wait()
-    return gradient.to_dense().clone() if _is_implicit(gradient) else gradient
-
-
-def launch(
-    backward: _native.Backward, saved: _Tensors, gradients: Sequence[Any]
-) -> tuple[Any, ...]:
-    """Launches a backward unseen by autograd."""
+def _launch(backward: _native.Backward, saved: _Tensors, incoming: Sequence[Any]) -> _Gradients:
+    is_transformed = forward_ad._current_level >= 0 or _is_transforming()
+    if is_transformed and _second_order.is_unusual(saved, incoming):
+        return _transpose(backward, saved, incoming)
     try:
-        return backward.launch(saved, tuple(gradients))
+        outgoing = _gradients.launch(backward, saved, incoming)
     except ArgumentError:
         # These are too rare to look for before every launch.
-        if not any(map(_is_implicit, gradients)):
+        if not _second_order.is_unusual(saved, incoming, backward.result_count):
             raise
-        return backward.launch(saved, tuple(map(_make_explicit, gradients)))
+    else:
+        if not torch.is_grad_enabled() or not _gradients.has_any(incoming):
+            return outgoing
+        describe = functools.partial(_describe, backward, _gradients.find_device(incoming))
+        return _second_order.link(describe, saved, incoming, outgoing)
+    return _transpose(backward, saved, incoming)
 
 
-def _launch(backward: _native.Backward, saved: _Tensors, gradients: Sequence[Any]) -> _Gradients:
-    results = launch(backward, saved, gradients)
-    if torch.is_grad_enabled():
-        return forbid_derivative(backward.name, results, (*saved, *gradients))
-    return results
+def _transpose(backward: _native.Backward, saved: _Tensors, incoming: Sequence[Any]) -> _Gradients:
+    described = _describe(backward, _gradients.find_device(incoming), saved)
+    return _second_order.transpose(described, incoming)
 
 
 def backward_of(

@@ -10,8 +10,7 @@ from collections.abc import Sequence
 
 import torch
 
-from normc._core import _interop, _registry
-from normc._core._errors import ArgumentError
+from normc._core import _interop
 from normc._torch import _onnx, _shapes, _tensors
 from normc._torch._packing import Packed
 
@@ -25,14 +24,8 @@ def _mark(like: torch.Tensor, *shape: int) -> torch.Tensor:
 def call(packed: Packed) -> list[torch.Tensor]:
     if _tensors.is_exporting_to_onnx():
         return _onnx.translate(packed)
-    is_sharded = any(map(_interop.is_dtensor, packed.tensors))
-    if is_sharded and _shapes.is_of_tensors(packed):
-        raise ArgumentError(
-            f"{_registry.name_of(packed.key)}() is a tensor function, which takes no DTensor; "
-            "call it on to_local() if each rank has all that it reduces"
-        )
-    described, in_tuple, updated = _shapes.describe(packed)
-    if is_sharded:
+    described, in_tuple, updated, _ = _shapes.describe(packed)
+    if any(map(_interop.is_dtensor, packed.tensors)):
         from normc._torch import _dtensor  # It imports torch.distributed.
 
         results = _dtensor.launch(packed, described, [None] * len(described))

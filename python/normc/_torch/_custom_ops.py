@@ -11,12 +11,23 @@ import torch
 from torch.autograd import forward_ad
 
 from normc._core import _native, _registry
-from normc._torch import _autograd, _composite, _formulas, _graph_autograd, _shapes, _tensors
+from normc._core._errors import ArgumentError
+from normc._torch import (
+    _composite,
+    _gradients,
+    _graph_autograd,
+    _layouts,
+    _shapes,
+    _tensors,
+    _transforms,
+)
 from normc._torch._packing import Packed, unpack
 
 _library: Any = torch.library.Library("normc", "DEF")  # type: ignore[no-untyped-call]
 _Function = Callable[..., Any]
 _Tensors = Sequence[torch.Tensor]
+# It comes before `torch.func` has looked at a call, and so can still hand that to a Function.
+_TRANSFORMS = "FuncTorchDynamicLayerFrontMode"
 
 
 def _define(name: str, rest: str, tensors: str = "Tensor[]") -> None:
@@ -28,7 +39,15 @@ def _taking_packed(function: _Function) -> _Function:
     return lambda *args: function(Packed(*args[:5]), *args[5:])
 
 
-def _implement(name: str, real: _Function, fake: _Function, record: _Function) -> None:
+def _implement_composite(name: str, function: _Function) -> None:
+    for key in "CompositeImplicitAutograd", _TRANSFORMS:
+        _library.impl(name, _taking_packed(function), key)
+
+
+def _implement(
+    name: str, real: _Function, fake: _Function, record: _Function, transformed: _Function
+) -> None:
+    _library.impl(name, _taking_packed(transformed), _TRANSFORMS)
     _library.impl(name, _taking_packed(real), "CompositeExplicitAutograd")
     torch.library.register_fake(f"normc::{name}", _taking_packed(fake), lib=_library)
     operator = getattr(torch.ops.normc, name).default
@@ -47,7 +66,8 @@ def _implement(name: str, real: _Function, fake: _Function, record: _Function) -
         call, rest = Packed(*args[:5]), args[5:]
         # Forward mode goes on under no_grad, and PyTorch takes a missing tangent for zero.
         if forward_ad._current_level >= 0:
-            _tensors.refuse_tangents(_registry.name_of(call.key), args)
+            if _tensors.has_tangents(args):
+                return transformed(call, *rest)
             _tensors.refuse_inductor(_registry.name_of(call.key))
         if torch.is_grad_enabled():
             return record(lambda: run_below(keys, call, rest), call, *rest)
@@ -65,10 +85,23 @@ def _launch(call: Packed, wanted: Sequence[int]) -> _Tensors:
 
 
 def _fake_launch(call: Packed, wanted: Sequence[int]) -> _Tensors:
-    results, _, updated = _shapes.describe(call, wanted)
-    changed = [call.tensors[i] for i in updated]
-    results += [_shapes.Result(tuple(t.shape), t.dtype, _formulas.find_order(t)) for t in changed]
+    results, _, updated, _ = _shapes.describe(call, wanted)
+    results += [_shapes.Result.like(call.tensors[i]) for i in updated]
     return [result.allocate(call.tensors[0]) for result in results]
+
+
+def _transform_launch(call: Packed, wanted: Sequence[int]) -> _Tensors:
+    if wanted:
+        raise ArgumentError(
+            f"{_registry.name_of(call.key)}() is in a graph that has been differentiated, which "
+            "takes no tangent and no transform of torch.func; trace the transform with it"
+        )
+    return _transforms.forward(call)
+
+
+def _transform_launch_out(call: Packed, out: _Tensors) -> None:
+    for tensor, result in zip(out, _transforms.forward(call), strict=True):
+        tensor.copy_(result)
 
 
 def _launch_out(call: Packed, out: _Tensors) -> None:
@@ -92,7 +125,7 @@ def _launch_backward(
     returned: Sequence[int],
 ) -> _Tensors:
     template = unpack(call.key, call.arguments)
-    described = _graph_autograd.read_operands(operands, extents)
+    described = _layouts.read_operands(operands, extents)
     tensors = [
         operand.stand_in() if tensor is None else tensor
         for tensor, operand in zip(call.tensors, described, strict=True)
@@ -106,7 +139,7 @@ def _launch_backward(
     backward, saved = _native.prepare_backward(
         template.kernel, values, template.keywords, dtypes, tuple(results)
     )
-    launched = dict(zip(sorted(dtypes), _autograd.launch(backward, saved, incoming), strict=True))
+    launched = dict(zip(sorted(dtypes), _gradients.launch(backward, saved, incoming), strict=True))
     gradients: list[torch.Tensor] = []
     for i in returned:
         gradient = launched[template.parameters[i]]
@@ -124,7 +157,7 @@ def _fake_launch_backward(
     incoming: Sequence[torch.Tensor | None],
     returned: Sequence[int],
 ) -> _Tensors:
-    described = _graph_autograd.read_operands(operands, extents)
+    described = _layouts.read_operands(operands, extents)
     like = next(gradient for gradient in incoming if gradient is not None)
     return [
         _shapes.Result(
@@ -135,16 +168,18 @@ def _fake_launch_backward(
 
 
 _define("call", ") -> Tensor[]")
-_library.impl("call", _taking_packed(_composite.call), "CompositeImplicitAutograd")
+_implement_composite("call", _composite.call)
 
 _define("call_out", ", Tensor(a!)[] out, bool[] given) -> Tensor[]")
-_library.impl("call_out", _taking_packed(_composite.call_out), "CompositeImplicitAutograd")
+_implement_composite("call_out", _composite.call_out)
 
 _define("launch", ", int[] wanted) -> Tensor[]")
-_implement("launch", _launch, _fake_launch, _graph_autograd.record_launch)
+_implement("launch", _launch, _fake_launch, _graph_autograd.record_launch, _transform_launch)
 
 _define("launch_out", ", Tensor(a!)[] out) -> ()")
-_implement("launch_out", _launch_out, lambda call, out: None, _record_launch_out)
+_implement(
+    "launch_out", _launch_out, lambda call, out: None, _record_launch_out, _transform_launch_out
+)
 
 _define(
     "launch_backward",
@@ -153,5 +188,9 @@ _define(
     tensors="Tensor?[]",
 )
 _implement(
-    "launch_backward", _launch_backward, _fake_launch_backward, _graph_autograd.record_backward
+    "launch_backward",
+    _launch_backward,
+    _fake_launch_backward,
+    _graph_autograd.record_backward,
+    _graph_autograd.transform_backward,
 )

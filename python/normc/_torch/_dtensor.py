@@ -1,14 +1,17 @@
-"""Runs a row function on DTensors: each rank launches on whole rows of its own."""
+"""Runs a call on DTensors. Where each rank has whole rows of its own, it launches on those."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 
-from normc._core._errors import ArgumentError
-from normc._torch import _shapes
+from normc._core._errors import ArgumentError, CompileError
+from normc._core._registry import Transform
+from normc._torch import _derived, _shapes
 from normc._torch._packing import Packed, unpack
+from normc._torch._sharded import Sharding, take_share
 
 _Axes = Sequence[int | None]
 """For each dimension of the mesh, the axis that it shards, counted from the end."""
@@ -23,6 +26,14 @@ def launch(
         tensor if isinstance(tensor, DTensor) else DTensor.from_local(tensor, mesh)
         for tensor in call.tensors
     ]
+    if sharding := _find_sharding(call._replace(tensors=tensors)):
+        results = sharding.launch()
+        for i, tensor in enumerate(out):
+            results[i] = results[i] if tensor is None else tensor.copy_(results[i])
+        if not torch.compiler.is_compiling():
+            _track_versions(sharding.call, results[: len(out)], out)
+        return results
+
     axes = [_pick_axis(tensors, dimension) for dimension in range(mesh.ndim)]
     placements = _place(described[0].shape, axes, Replicate())
     is_direct = [tensor is not None and tensor.placements == placements for tensor in out]
@@ -47,6 +58,20 @@ def launch(
     if not torch.compiler.is_compiling():
         _track_versions(call, results, out)
     return results
+
+
+def _find_sharding(call: Packed) -> Sharding | None:
+    """Returns None for a row function whose rows are whole, or have to be made so."""
+    if _shapes.is_of_tensors(call):
+        return Sharding(call)
+    widest = max(call.tensors, key=lambda tensor: tensor.ndim)
+    if not any(p.is_shard(widest.ndim - 1) or p.is_shard(-1) for p in widest.placements):
+        return None
+    try:
+        sharding = Sharding(_derived.transform(call, Transform.TENSORS))
+    except CompileError:  # It has groups or swaps, which a tensor function lacks.
+        return None
+    return sharding if sharding.exchanging else None
 
 
 class _Watch(torch.autograd.Function):
@@ -81,22 +106,26 @@ def _track_versions(call: Packed, results: Sequence[Any], out: Sequence[Any]) ->
 
 
 def reshape_rows(tensor: DTensor, count: int, row_shape: Sequence[Any]) -> DTensor:
-    """Gives the last `count` axes another shape, once they are whole on each rank.
+    """Gives the last `count` axes another shape. Only equal shards of the first of them stay.
 
     DTensor's own `reshape` fails on a sharded axis, of the tensor or of its gradient.
     """
-    cut = tensor.ndim - count
+    cut, mesh = tensor.ndim - count, tensor.device_mesh
+    dims = [p.dim % tensor.ndim if isinstance(p, Shard) else None for p in tensor.placements]
+    ranks = math.prod([mesh.size(i) for i, dim in enumerate(dims) if dim == cut])
+    is_even = tensor.shape[cut] % ranks == 0 and row_shape[0] % ranks == 0
     placements = tuple(
         [
-            p if isinstance(p, Shard) and p.dim % tensor.ndim < cut else Replicate()
-            for p in tensor.placements
+            p if dim is not None and dim < cut + is_even else Replicate()
+            for p, dim in zip(tensor.placements, dims, strict=True)
         ]
     )
     if placements != tensor.placements:
         tensor = tensor.redistribute(placements=placements)
     share = tensor.to_local()
-    share = share.reshape(*share.shape[:cut], *row_shape)
-    return _join(share, tensor.device_mesh, placements, (*tensor.shape[:cut], *row_shape))
+    first = row_shape[0] // ranks if is_even else row_shape[0]
+    share = share.reshape(*share.shape[:cut], first, *row_shape[1:])
+    return _join(share, mesh, placements, (*tensor.shape[:cut], *row_shape))
 
 
 def _join(share: Any, mesh: Any, placements: Sequence[Placement], shape: Sequence[Any]) -> DTensor:
@@ -152,9 +181,4 @@ def _place(shape: Sequence[Any], axes: _Axes, if_broadcast: Placement) -> tuple[
 
 def _take_share(tensor: DTensor, axes: _Axes) -> torch.Tensor:
     placements = _place(tensor.shape, axes, Replicate())
-    # A tensor that serves the rows of several ranks gets a part of its gradient from each.
-    of_gradient = _place(tensor.shape, axes, Partial())
-    # Even where this moves nothing, its backward adds up those parts.
-    if tensor.placements != placements or (tensor.requires_grad and of_gradient != placements):
-        tensor = tensor.redistribute(placements=placements)
-    return tensor.to_local(grad_placements=of_gradient)
+    return take_share(tensor, placements, _place(tensor.shape, axes, Partial()))

@@ -7,6 +7,7 @@ array, breaks the graph and is left to an eager call.
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
 from normc._core import _native
 from normc._torch import _tensors, _tracing
@@ -18,11 +19,27 @@ def _call_eagerly(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return function(*args, **kwargs)
 
 
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _is_in_dual_level() -> bool:
+    return forward_ad._current_level >= 0
+
+
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
+def _run_in_dual_level(name: str, *args: Any) -> Any:
+    """A graph enters a dual level without telling Python, where the operators look for one."""
+    level, forward_ad._current_level = forward_ad._current_level, 0
+    try:
+        return _tracing.run_operator(name, *args)
+    finally:
+        forward_ad._current_level = level
+
+
 def _call(kernel: _native.Kernel, /, *args: Any, **kwargs: Any) -> Any:
     keywords, out = _tracing.split_out(kernel, kwargs)
     values = [*args, *keywords.values(), *(out if isinstance(out, tuple) else (out,))]
     if torch.compiler.is_dynamo_compiling() and all(token_of(v) is not None for v in values):
-        return _tracing.call(kernel, args, kwargs)
+        run = _run_in_dual_level if _is_in_dual_level() else _tracing.run_operator
+        return _tracing.call(kernel, args, kwargs, run)
     return _call_eagerly(kernel, *args, **kwargs)
 
 

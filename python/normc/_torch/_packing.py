@@ -7,7 +7,7 @@ The text is the argument list with a placeholder for each run-time value, as in
 import ast
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -96,6 +96,10 @@ class Template:
         for place, value in zip(self.gaps, (*tensors, *integers, *reals), strict=True):
             values[place] = value
         return tuple(values)
+
+    def sort(self, tensors: Iterable[int]) -> list[int]:
+        """Puts indices of tensors in the order of their parameters."""
+        return sorted(tensors, key=self.parameters.__getitem__)
 
     def split(self, values: Sequence[Any]) -> tuple[Sequence[Any], dict[str, Any]]:
         """Returns filled values as positional arguments and keywords."""

@@ -23,6 +23,10 @@ class Result(NamedTuple):
     order: Sequence[int] | None = None
     """Its dimensions in memory, from the outermost in. None is contiguous."""
 
+    @staticmethod
+    def like(tensor: torch.Tensor) -> "Result":
+        return Result(tuple(tensor.shape), tensor.dtype, _formulas.find_order(tensor))
+
     def allocate(self, like: torch.Tensor) -> torch.Tensor:
         if self.order is None:
             return like.new_empty(self.shape, dtype=self.dtype)
@@ -35,6 +39,7 @@ class Description(NamedTuple):
     in_tuple: bool
     updated: Sequence[int] = ()
     """The call's tensors that it changes. In a graph, their new values are further results."""
+    is_partial: bool = False
 
 
 class Kept(NamedTuple):
@@ -58,14 +63,13 @@ def describe(call: Packed, wanted: Sequence[int] = ()) -> Description:
     parameters = tuple(template.parameters[i] for i in wanted)
     found = _native.describe(template.kernel, values, template.keywords, parameters)
     if is_of_tensors(call):
-        arguments = dict(zip(template.parameters, (*call.tensors, *call.integers), strict=False))
-        sizes = _formulas.evaluate(found["formulas"], arguments)
+        sizes = _evaluate(call, found)
         results = [
             Result(tuple([sizes[i] for i in extents]), _tensors.dtype_named(dtype), order)
             for extents, dtype, order in found["results"]
         ]
         updated = [*map(template.parameters.index, found["updated"])]
-        return Description(results, found["in_tuple"], updated)
+        return Description(results, found["in_tuple"], updated, found["is_partial"])
 
     def read(extent: int) -> Any:
         return extent if extent >= 0 else symbols[~extent]
@@ -83,6 +87,24 @@ def describe(call: Packed, wanted: Sequence[int] = ()) -> Description:
     return Description(results, found["in_tuple"])
 
 
+def describe_axes(call: Packed) -> dict[str, Any]:
+    """Is `normc_describe_axes`, with sizes for formulas, and "arguments" for each tensor."""
+    template, (values, _) = unpack(call.key, call.arguments), _stand_in_for(call)
+    found = _native.describe_axes(template.kernel, values, template.keywords)
+    sizes = _evaluate(call, _native.describe(template.kernel, values, template.keywords, ()))
+    dims = dict(found["arguments"])
+    return found | {
+        "extents": [sizes[i] for i in found["extents"]],
+        "arguments": [dims[i] for i in template.parameters[: len(call.tensors)]],
+    }
+
+
+def _evaluate(call: Packed, found: dict[str, Any]) -> list[Any]:
+    parameters = unpack(call.key, call.arguments).parameters
+    arguments = dict(zip(parameters, (*call.tensors, *call.integers), strict=False))
+    return _formulas.evaluate(found["formulas"], arguments)
+
+
 def find_kept(call: Packed, wanted: Sequence[int], result_count: int) -> Kept:
     template = unpack(call.key, call.arguments)
     values, _ = _stand_in_for(call)
@@ -90,7 +112,7 @@ def find_kept(call: Packed, wanted: Sequence[int], result_count: int) -> Kept:
     backward, saved = _native.prepare_backward(
         template.kernel, values, template.keywords, dtypes, tuple(range(result_count))
     )
-    ordered = sorted(wanted, key=template.parameters.__getitem__)
+    ordered = template.sort(wanted)
     return Kept(
         [i for i in range(len(call.tensors)) if values[template.gaps[i]] in saved],
         [entry for entry in saved if isinstance(entry, int)],

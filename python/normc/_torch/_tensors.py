@@ -2,7 +2,7 @@
 
 import sys
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
 import torch
@@ -61,7 +61,7 @@ def explain_refusal(tensor: torch.Tensor, error: Exception) -> str:
     if tensor.is_meta:
         return "it is on the meta device"
     if torch._C._functorch.is_functorch_wrapped_tensor(tensor):
-        return "it is inside vmap or another transform of torch.func, which normc does not support"
+        return "it is inside vmap or another transform of torch.func"
     if tensor.is_nested:
         return "it is a nested tensor"
     if tensor.layout != torch.strided:
@@ -118,18 +118,42 @@ def promote(a: torch.dtype, b: torch.dtype) -> torch.dtype:
     return a if a == b else torch.float64 if torch.float64 in (a, b) else torch.float32
 
 
+def has_tangents(values: Iterable[object]) -> bool:
+    return any(
+        has_tangents(value)
+        if isinstance(value, list | tuple)
+        else isinstance(value, torch.Tensor)
+        and not torch._C._functorch.is_legacy_batchedtensor(value)
+        and forward_ad.unpack_dual(value).tangent is not None  # type: ignore[no-untyped-call]
+        for value in values
+    )
+
+
+def are_transformed(tensors: Sequence[torch.Tensor | None]) -> bool:
+    """Whether forward mode or a transform of `torch.func` has to see a call on these."""
+    if torch._C._are_functorch_transforms_active():
+        is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor
+        if any(t is not None and (is_wrapped(t) or t.requires_grad) for t in tensors):
+            return True
+    return forward_ad._current_level >= 0 and has_tangents(tensors)
+
+
+def lack_memory(tensors: Sequence[torch.Tensor]) -> bool:
+    """Whether one is a tensor that only PyTorch's operators can serve."""
+    return any(t.is_meta or torch._C._functorch.is_legacy_batchedtensor(t) for t in tensors)
+
+
 def refuse_tangents(kernel: str, values: Iterable[object]) -> None:
-    for value in values:
-        if isinstance(value, list | tuple):
-            refuse_tangents(kernel, value)
-        elif isinstance(value, torch.Tensor) and forward_ad.unpack_dual(value).tangent is not None:  # type: ignore[no-untyped-call]
-            raise ArgumentError(f"{kernel}() does not support forward-mode differentiation")
+    if has_tangents(values):
+        raise ArgumentError(
+            f"{kernel}() is a pointer-level kernel, which has no forward-mode differentiation"
+        )
 
 
 def refuse_inductor(kernel: str) -> None:
     """For a call under a dual level. Inductor's own kernels may have dropped its tangents."""
     if torch._C._is_fwd_grad_enabled() and _is_called_by("torch._inductor.output_code"):
         raise ArgumentError(
-            f"{kernel}() does not support forward-mode differentiation, and inductor hides "
-            "whether it has a tangent; call the compiled function outside dual_level()"
+            f"inductor hides whether {kernel}() has a tangent for forward-mode differentiation; "
+            "call the compiled function outside dual_level(), or compile torch.func.jvp of it"
         )

@@ -3,19 +3,19 @@
 Dynamo traces `call` and `call_backward`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 
 from normc._core import _interop, _native
 from normc._core._errors import ArgumentError
-from normc._torch import _composite, _custom_ops, _graph_autograd, _tensors  # noqa: F401
+from normc._torch import _composite, _custom_ops, _layouts, _tensors  # noqa: F401
 from normc._torch._packing import Packed, pack
 
 
 def intercept(kernel: _native.Kernel, /, *args: Any, **kwargs: Any) -> Any:
-    """Takes over a call that the extension has found to be traced, or to have a virtual tensor."""
+    """Takes over a call that the extension has found to be traced or transformed, or to lack memory."""
     return call(kernel, [*map(_plain, args)], {k: _plain(value) for k, value in kwargs.items()})
 
 
@@ -50,7 +50,16 @@ def _read_markers(packed: Packed, results: Sequence[Any]) -> tuple[list[Any], bo
     return own, is_tuple
 
 
-def call(kernel: _native.Kernel, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def run_operator(name: str, *args: Any) -> Any:
+    return getattr(torch.ops.normc, name).default(*args)
+
+
+def call(
+    kernel: _native.Kernel,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    run: Callable[..., Any] = run_operator,
+) -> Any:
     keywords, out = split_out(kernel, kwargs)
     packed = pack(kernel, args, keywords)
     entries = out if isinstance(out, tuple) else (out,)
@@ -62,7 +71,7 @@ def call(kernel: _native.Kernel, args: Sequence[Any], kwargs: Mapping[str, Any])
         torch._C._is_tracing() or any(map(_interop.is_dtensor, [*packed.tensors, *given]))
     )
     if not given:
-        results = _composite.call(packed) if is_direct else torch.ops.normc.call.default(*packed)
+        results = _composite.call(packed) if is_direct else run("call", *packed)
         own, is_marked = _read_markers(packed, results)
         return tuple(own) if is_marked or len(own) > 1 else own[0] if own else None
 
@@ -70,7 +79,7 @@ def call(kernel: _native.Kernel, args: Sequence[Any], kwargs: Mapping[str, Any])
     results = (
         _composite.call_out(packed, given, flags)
         if is_direct
-        else torch.ops.normc.call_out.default(*packed, given, flags)
+        else run("call_out", *packed, given, flags)
     )
     fresh = iter(_read_markers(packed, results)[0])
     if not isinstance(out, tuple):
@@ -90,9 +99,7 @@ def call_backward(
     packed = pack(kernel, args, {})
     places = [place for place, value in enumerate(args) if isinstance(value, torch.Tensor)]
     returned = [places.index(parameter) for parameter in wanted]
-    operands = _graph_autograd.write_operands(
-        packed.tensors, dict(zip(returned, dtypes, strict=True))
-    )
+    operands = _layouts.write_operands(packed.tensors, dict(zip(returned, dtypes, strict=True)))
     return tuple(
         torch.ops.normc.launch_backward.default(
             *packed, *operands, list(saved_results), list(gradients), returned

@@ -12,6 +12,7 @@ from normc.nn._channels import (
     InstanceNorm3d,
 )
 from normc.nn._rows import LayerNorm, RMSNorm, RMSNormGated, SimpleRMSNorm
+from normc.nn._sync import SyncBatchNorm
 
 __all__ = [
     "BatchNorm1d",
@@ -25,6 +26,7 @@ __all__ = [
     "RMSNorm",
     "RMSNormGated",
     "SimpleRMSNorm",
+    "SyncBatchNorm",
 ]
 
 publish(globals())

@@ -92,8 +92,8 @@ class _BatchNorm(_Activated, torch.nn.modules.batchnorm._BatchNorm):
         if self.activation is None:
             raise AttributeError("qconfig")
         raise ArgumentError(
-            "a batch norm with an activation cannot be converted to SyncBatchNorm or quantised; "
-            "give the activation a module of its own"
+            "PyTorch would drop this batch norm's activation; call convert_sync_batchnorm of "
+            "normc.nn.SyncBatchNorm, or give the activation a module of its own"
         )
 
     def forward(self, input: torch.Tensor, residual: torch.Tensor | None = None) -> Any:
@@ -107,9 +107,15 @@ class _BatchNorm(_Activated, torch.nn.modules.batchnorm._BatchNorm):
             if self.momentum is None:  # Every batch so far counts alike.
                 momentum = 1 / float(self.num_batches_tracked)
         is_frozen = self.training and not self.track_running_stats
-        mean, variance = (None, None) if is_frozen else (self.running_mean, self.running_var)
+        statistics = (None, None) if is_frozen else (self.running_mean, self.running_var)
+        return self._normalise(input, statistics, momentum, residual)
+
+    def _normalise(
+        self, x: torch.Tensor, statistics: tuple[Any, Any], momentum: float, residual: Any
+    ) -> Any:
+        mean, variance = statistics
         return ops.batch_norm(
-            input,
+            x,
             mean,
             variance,
             self.weight,

@@ -89,6 +89,22 @@ def instance_norm(
     )
 
 
+def check_batch_norm(
+    x: Any,
+    running_mean: Any,
+    running_var: Any,
+    weight: Any,
+    bias: Any,
+    activation: object,
+    residual: Any,
+) -> None:
+    statistics = {"running_mean": running_mean, "running_var": running_var}
+    shape = _operands.shape_of_floats(x, "x")
+    if shape != (0,):  # PyTorch takes that for an empty batch.
+        _check_channels(x, activation, weight=weight, bias=bias, **statistics)
+    _check_each({"residual": residual}, shape, shape)
+
+
 def batch_norm(
     x: Any,
     running_mean: Any,
@@ -110,11 +126,7 @@ def batch_norm(
     Args:
         residual: A tensor in the shape of `x`, which is added before the activation.
     """
-    statistics = {"running_mean": running_mean, "running_var": running_var}
-    shape = _operands.shape_of_floats(x, "x")
-    if shape != (0,):  # PyTorch takes that for an empty batch.
-        _check_channels(x, activation, weight=weight, bias=bias, **statistics)
-    _check_each({"residual": residual}, shape, shape)
+    check_batch_norm(x, running_mean, running_var, weight, bias, activation, residual)
     return _library.BATCH_NORM(
         x,
         running_mean,

@@ -57,6 +57,38 @@ typedef struct normc_definition {
 NORMC_API normc_error *normc_kernel_define(const normc_definition *definition,
                                            normc_kernel **kernel);
 
+/* Each takes the function's own arguments first. What it adds to them has the
+ * default None. */
+typedef enum normc_transform {
+  /* Adds a tangent for each parameter, and returns that of each float result.
+   * It changes no argument. */
+  NORMC_TRANSFORM_TANGENT = 0,
+  /* The same of the forward that is derived for the tensors with tangents, and
+   * so of its saved tensors too. It also adds that forward's `results`, with
+   * None for each that the backward does not read, and reads only what the
+   * backward does. So the backward is its transpose. The flags say which
+   * tensors have fewer dimensions than another. */
+  NORMC_TRANSFORM_SAVED_TANGENT = 1,
+  /* Of a tensor function: maps it over a new first dimension of the flagged
+   * tensors, and of its results. */
+  NORMC_TRANSFORM_BATCH = 2,
+  /* Makes a tensor function of a row function. */
+  NORMC_TRANSFORM_TENSORS = 3,
+  /* Of a tensor function: runs it on one rank's shards. Each bit of a flag is a
+   * dimension that is sharded along its first axis, and adds a parameter for
+   * its whole extent. It also adds the partial `results` so far, of all ranks
+   * along a first dimension. If it needs more, it returns this rank's part of
+   * those, and normc_describe_results shows "is_partial". */
+  NORMC_TRANSFORM_SHARD = 4
+} normc_transform;
+
+/* Makes a function that stands alone. There is a flag for each parameter. */
+NORMC_API normc_error *normc_kernel_transform(const normc_kernel *kernel,
+                                              normc_transform transform,
+                                              const uint8_t *flags,
+                                              size_t results,
+                                              normc_kernel **transformed);
+
 /* Valid until the kernel is freed: "rms_norm(x, weight=None, eps=1e-6)", and
  * the docstring, which may be empty. */
 NORMC_API const char *normc_kernel_signature(const normc_kernel *kernel);
@@ -84,6 +116,13 @@ NORMC_API normc_error *normc_describe_results(normc_kernel *kernel,
                                               const normc_call *call,
                                               const uint8_t *wanted,
                                               normc_buffer **json);
+/* The axes of a tensor function in this call, by their numbers: {"extents":
+ * [a formula for each], "arguments": [[parameter, [those of each dimension]]],
+ * "results": [[the same]], "reduced": [those of each reduction], "placed":
+ * [those that cannot be sharded]} */
+NORMC_API normc_error *normc_describe_axes(normc_kernel *kernel,
+                                           const normc_call *call,
+                                           normc_buffer **json);
 /* The tape that normc_tape_record would give. Its backward needs `kept`. */
 NORMC_API normc_error *normc_tape_describe(normc_kernel *kernel,
                                            const normc_call *call,
@@ -102,6 +141,11 @@ NORMC_API normc_error *normc_find_stores(normc_kernel *kernel,
 NORMC_API normc_error *normc_find_updates(normc_kernel *kernel,
                                           const normc_call *call,
                                           uint8_t *stored);
+
+/* An argument of the tape's call. A tensor is described in `layout`, whose
+ * memory must not be used. */
+NORMC_API normc_value normc_tape_argument(const normc_tape *tape, size_t index,
+                                          DLTensor *layout);
 
 /* Zero if the gradient of this result is known not to reach this argument. */
 NORMC_API int normc_tape_reaches(const normc_tape *tape, size_t result,

@@ -89,18 +89,22 @@ def shards_may_be_uneven_or_empty(mesh):
 
 
 @case
-def a_sharded_or_partial_row_is_made_whole(mesh):
+def a_partial_row_is_made_whole(mesh):
     op = OPS["layer_norm"]
-    for layout in [{"x": [Shard(1)], "weight": [Shard(0)]}, {"x": [Partial()]}]:
-        operands = op.operands("cpu", (5, 70))
-        check_spread(op.function, op.formula, operands, mesh, layout, [Replicate()])
+    operands = op.operands("cpu", (5, 70))
+    check_spread(op.function, op.formula, operands, mesh, {"x": [Partial()]}, [Replicate()])
 
 
 @case
-def any_of_several_normalised_axes_is_made_whole(mesh):
+def of_several_normalised_axes_only_equal_shards_of_the_first_stay(mesh):
     op = OPS["rms_norm"]
-    for axis, expected in [(0, Shard(0)), (1, Replicate()), (2, Replicate())]:
-        operands, layout = op.operands("cpu", (5, 6, 10), axes=2), {"x": [Shard(axis)]}
+    for height, axis, expected in [
+        (6, 0, Shard(0)),
+        (6, 1, Replicate()),
+        (8, 1, Shard(1)),
+        (8, 2, Replicate()),
+    ]:
+        operands, layout = op.operands("cpu", (5, height, 10), axes=2), {"x": [Shard(axis)]}
         layout["weight"] = [Shard(axis % 2)]
         check_spread(op.function, op.formula, operands, mesh, layout, [expected])
 
@@ -131,7 +135,7 @@ def a_row_function_broadcasts_over_a_mesh_of_two_dimensions(mesh):
     for x, expected in [
         ([Shard(0), Shard(1)], [Shard(0), Shard(1)]),
         ([Shard(1), Shard(1)], [Shard(1), Shard(1)]),
-        ([Shard(0), Shard(2)], [Shard(0), Replicate()]),
+        ([Shard(0), Shard(2)], [Shard(0), Shard(2)]),
     ]:
         check_broadcast(add_rms_norm, mesh, {"x": x, "weight": [Replicate(), Shard(1)]}, expected)
 

@@ -213,34 +213,36 @@ def test_a_weight_changed_before_the_backward_is_an_error(backend, weight_is_tra
 @pytest.mark.parametrize(
     "expression", ["x * x", "nl.exp(x)", "nl.rsqrt(nl.sum(x) + 100) * nl.arange(0, x.shape[-1])"]
 )
-def test_a_second_derivative_is_an_error(expression):
-    (x,) = leaves_on_host(ROWS)
-    y = Formula(f"def f(x): return {expression}").kernel(x)
-    (dx,) = torch.autograd.grad(y.sum(), x, create_graph=True)
-    with pytest.raises(normc.Error, match=r"f\(\) has no second derivative"):
-        torch.autograd.grad((dx * dx).sum() + x.sum(), x)
+def test_a_second_derivative_goes_through_what_is_saved(expression):
+    def penalise(function, x):
+        (dx,) = torch.autograd.grad(function(x).sum(), x, create_graph=True)
+        return torch.autograd.grad((dx * dx).sum() + x.sum(), x)
+
+    formula = Formula(f"def f(x): return {expression}")
+    x = random(*ROWS, dtype=torch.float64).requires_grad_()
+    torch.testing.assert_close(penalise(formula.kernel, x), penalise(formula.reference, x))
 
 
-def test_a_derivative_by_the_incoming_gradient_is_an_error():
+def test_a_derivative_by_the_incoming_gradient():
     x, dy = leaves_on_host(ROWS, ROWS)
     (dx,) = torch.autograd.grad(scale(x), x, dy, create_graph=True)
     assert torch.equal(dx, 2 * dy)
-    with pytest.raises(normc.Error, match="no second derivative"):
-        torch.autograd.grad(dx.sum() + dy.sum(), dy)
+    assert torch.equal(torch.autograd.grad(dx.sum() + dy.sum(), dy)[0], torch.full(ROWS, 3.0))
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script.*")
-def test_a_tangent_of_the_incoming_gradient_is_an_error():
+def test_a_tangent_of_the_incoming_gradient():
     (x,), dy = leaves_on_host(ROWS), random(*ROWS)
     y = scale(x)
-    with forward_ad.dual_level(), pytest.raises(normc.ArgumentError, match="forward-mode"):
-        y.backward(forward_ad.make_dual(dy, dy))
+    with forward_ad.dual_level():
+        (dx,) = torch.autograd.grad(y, x, forward_ad.make_dual(dy, dy.cos()))
+        assert torch.equal(forward_ad.unpack_dual(dx).tangent, 2 * dy.cos())
 
 
-def test_a_tracked_call_inside_vmap_is_an_error():
-    (x,) = leaves_on_host(ROWS)
-    with pytest.raises(normc.ArgumentError, match=r"scale\(\) .* vmap"):
-        torch.vmap(lambda z: z * scale(x))(random(2, *ROWS))
+def test_a_tracked_call_inside_vmap():
+    (x,), factors = leaves_on_host(ROWS), random(2, *ROWS)
+    torch.vmap(lambda z: z * scale(x))(factors).sum().backward()
+    assert torch.equal(x.grad, 2 * factors.sum(0))
 
 
 def test_a_pending_backward_keeps_its_kernel_and_the_values_that_it_captured():

@@ -1,9 +1,10 @@
-"""DTensor, DDP and FSDP2, in four processes over gloo. The cases are in distributed_cases.py."""
+"""DTensor, DDP and FSDP2, in four processes over gloo. The cases are in *_cases.py."""
 
 import json
 from pathlib import Path
 
 import pytest
+import sharded_cases  # noqa: F401
 import torch
 from distributed_cases import CASES
 from harness import run_python
@@ -16,6 +17,7 @@ SCRIPT = """
     import datetime, json, multiprocessing, os, traceback
     import torch._dynamo.backends.debugging, torch._inductor.compile_fx
     import torch.distributed as dist
+    import sharded_cases
     from distributed_cases import CASES, RANKS, init_device_mesh
 
     def run(rank):

@@ -132,14 +132,6 @@ def test_a_default_that_is_a_tensor_is_refused():
         make_fx(lambda x: weigh(x + 1))(random(3, 8))
 
 
-def test_a_second_derivative_of_a_graph_is_an_error():
-    x = random(3, 8).requires_grad_()
-    y = torch.export.export(Wrapped(ops.rms_norm), (x,)).module()(x)
-    (dx,) = torch.autograd.grad(y.sum(), x, create_graph=True)
-    with pytest.raises(normc.Error, match=r"rms_norm\(\) has no second derivative"):
-        dx.sum().backward()
-
-
 def test_gradients_that_are_equal_only_for_one_row_stay_apart():
     @normc.rowwise
     def add(x, bias):

@@ -5,8 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 from harness import assert_right, check_rms_norm, operands, random, reference_rms_norm
-from torch.autograd import forward_ad
-from user_kernels import new_rms_norm, scale
+from user_kernels import new_rms_norm, scale, unit_rows
 
 import normc
 from normc.ops import rms_norm
@@ -30,7 +29,6 @@ def freed(x):
 
 
 UNUSABLE = {
-    "meta device": lambda x: x.to("meta"),
     "sparse_coo": lambda x: x.to_sparse(),
     "nested": lambda x: torch.nested.nested_tensor([x, x]),
     "quantized": lambda x: torch.quantize_per_tensor(x, 0.1, 0, torch.qint8),
@@ -51,9 +49,14 @@ def test_a_tensor_whose_memory_is_not_its_values_is_an_error(cause):
     assert "\n" not in str(error.value)
 
 
-def test_a_tensor_inside_vmap_is_an_error():
-    with pytest.raises(normc.ArgumentError, match="cannot use the memory of 'x'"):
-        torch.vmap(rms_norm)(random(2, 3, 8))
+def test_a_pointer_level_kernel_takes_no_meta_tensor_and_no_batch():
+    def launch(x):
+        unit_rows[(3,)](x, torch.empty(3, 8), 8, 8, 0.0)
+
+    with pytest.raises(normc.ArgumentError, match=r"'src'.*meta device"):
+        launch(torch.empty(3, 8, device="meta"))
+    with pytest.raises(normc.ArgumentError, match=r"'src'.*inside vmap"):
+        torch.vmap(launch)(random(2, 3, 8))
 
 
 def test_a_pytorch_without_the_exchange_table(backend):
@@ -110,14 +113,6 @@ def test_autograd_notices_that_out_overwrote_a_saved_tensor():
     scale(x, out=x)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
-
-
-def test_a_forward_mode_tangent_is_an_error_and_not_dropped():
-    x = random(3, 8)
-    with forward_ad.dual_level():
-        assert torch.equal(scale(x), x * 2)
-        with pytest.raises(normc.ArgumentError, match="forward-mode"):
-            scale(forward_ad.make_dual(x, x))
 
 
 def test_new_threads_share_one_kernel_from_its_first_call(backend):
