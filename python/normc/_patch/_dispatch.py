@@ -32,8 +32,10 @@ class Dispatcher:
     def call(self, module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if torch.compiler.is_dynamo_compiling():  # Its backend can fuse more than the one layer.
             return self._forward(module, *args, **kwargs)
-        if _internals._is_tracing() or (
-            _internals._len_torch_dispatch_stack() and _tensors.is_building_graph()
+        if (
+            _internals._is_tracing()
+            or (_internals._len_torch_dispatch_stack() and _tensors.is_building_graph())
+            or (_internals._are_functorch_transforms_active() and _tensors.is_functionalising())
         ):
             return self._fall_back(_IN_A_GRAPH, module, args, kwargs)
         needs_gradients = torch.is_grad_enabled()

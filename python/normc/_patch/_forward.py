@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import Module, Parameter
+from torch.nn import Module, Parameter, RMSNorm
 
 from normc._core import _interop
 from normc._core._errors import ArgumentError
@@ -59,15 +59,16 @@ def family_forward(stock: Any, dispatcher: Dispatcher, form: Form) -> Callable[.
             and (gate is None or gate.shape == x.shape)
         ):
             eps = read_eps(getattr(module, source) if isinstance(source, str) else source, x)
+            if not is_plain and (is_native or isinstance(module, RMSNorm)):
+                x = _gather_rows(x, len(form.shape or (0,)) if weight is None else weight.ndim)
+            # The model may change an input of which the layer's own backward has a copy.
+            if is_plain and torch.is_grad_enabled() and (not is_native or is_under_gpu_autocast(x)):
+                if is_compiled:  # Inductor drops these copies.
+                    x, gate = x.clone(), None if gate is None else gate.clone()
+                elif (record := record_of(module)).may_copy:
+                    x, gate = record.protect(module, (x, gate))
             if is_compiled:
                 return launch(x, gate, weight, bias, eps)
-            if (
-                is_plain
-                and torch.is_grad_enabled()
-                and (not is_native or is_under_gpu_autocast(x))
-                and (record := record_of(module)).may_copy
-            ):
-                x, gate = record.protect(module, (x, gate))
             try:
                 return launch(x, gate, weight, bias, eps)
             except ArgumentError:
@@ -108,6 +109,21 @@ def _are_launchable(x: object, *others: object) -> bool:
         and all(kind in _PLAIN or _interop.is_virtual(kind) for kind in kinds)
         and (torch.compiler.is_dynamo_compiling() or not _tensors.is_exporting_to_onnx())
     )
+
+
+def _gather_rows(tensor: Any, axes: int) -> Any:
+    """PyTorch's own norms do so with a DTensor, and a later `to_local` counts on it."""
+    if not _interop.is_dtensor(tensor):
+        return tensor
+    from torch.distributed.tensor import Replicate  # Its import is slow.
+
+    first = tensor.ndim - axes
+    placements = [
+        Replicate() if own.is_shard() and own.dim % tensor.ndim >= first else own
+        for own in tensor.placements
+    ]
+    is_whole = placements == list(tensor.placements)
+    return tensor if is_whole else tensor.redistribute(placements=placements)
 
 
 def _is_in_order(x: Tensor) -> bool:

@@ -53,7 +53,7 @@ class Plan:
     """The operands that the layer changes unseen by autograd, as PyTorch does running statistics.
     A backward that has yet to run may have kept them, and would otherwise fail."""
     copied: tuple[int, ...] = ()
-    """The buffers that the layer's own backward does not read. DDP overwrites them at each call."""
+    """The other buffers. DDP, or a call in training mode, may overwrite them before the backward."""
 
 
 def make_plan(
@@ -139,9 +139,7 @@ class _Bench:
                 is_weight = isinstance(real, torch.nn.Parameter) or real.requires_grad
                 if is_updated and its._version == 0:
                     uncounted.append(index)
-                elif self.call.needs_gradients and not (
-                    is_updated or is_weight or stock.keeps(its)
-                ):
+                elif self.call.needs_gradients and not (is_updated or is_weight):
                     copied.append(index)
         keeps_inputs = all(map(stock.keeps, stock.inputs))
         reader = self.reads.write_reader()
@@ -160,11 +158,11 @@ class _Bench:
             return 1 / (float(self._draw_operand(own.count, seed)) + 1)
         if not isinstance(own, Tensor):
             return own
-        if not self.is_trial and type(own) not in (Tensor, torch.nn.Parameter):
-            raise Unfit(f"one of its own tensors is a {type(own).__name__}")
         return self._draw_tensor(own, 2 * int(name[1:]) + seed)
 
     def _draw_tensor(self, own: Tensor, seed: int) -> Tensor:
+        if not self.is_trial and type(own) not in (Tensor, torch.nn.Parameter):
+            raise Unfit(f"one of its own tensors is a {type(own).__name__}")
         dtype = torch.float32 if self.is_trial and own.dtype in DTYPES else own.dtype
         generator = torch.Generator().manual_seed(100 + seed)
         drawn = draw_like(own, dtype, generator).to(self.call.kinds[0].device)

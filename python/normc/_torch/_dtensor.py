@@ -11,7 +11,8 @@ from normc._core._errors import ArgumentError, CompileError
 from normc._core._registry import Transform
 from normc._torch import _derived, _shapes
 from normc._torch._packing import Packed, unpack
-from normc._torch._sharded import Sharding, take_share
+from normc._torch._sharded import Sharding
+from normc._torch._shares import Dealing
 
 _Axes = Sequence[int | None]
 """For each dimension of the mesh, the axis that it shards, counted from the end."""
@@ -120,18 +121,15 @@ def reshape_rows(tensor: DTensor, count: int, row_shape: Sequence[Any]) -> DTens
             for p, dim in zip(tensor.placements, dims, strict=True)
         ]
     )
-    if placements != tensor.placements:
-        tensor = tensor.redistribute(placements=placements)
-    share = tensor.to_local()
+    share = Dealing(placements, placements).take(tensor)
     first = row_shape[0] // ranks if is_even else row_shape[0]
     share = share.reshape(*share.shape[:cut], first, *row_shape[1:])
     return _join(share, mesh, placements, (*tensor.shape[:cut], *row_shape))
 
 
 def _join(share: Any, mesh: Any, placements: Sequence[Placement], shape: Sequence[Any]) -> DTensor:
-    """The whole's shape cannot be told from that of an uneven share."""
-    whole = torch.empty(shape, device="meta")
-    return DTensor.from_local(share, mesh, placements, shape=whole.shape, stride=whole.stride())
+    strides = torch.empty(shape, device="meta").stride()
+    return Dealing(placements, placements).join(share, mesh, shape, strides)
 
 
 def _find_mesh(call: Packed, tensors: Sequence[Any]) -> Any:
@@ -181,4 +179,4 @@ def _place(shape: Sequence[Any], axes: _Axes, if_broadcast: Placement) -> tuple[
 
 def _take_share(tensor: DTensor, axes: _Axes) -> torch.Tensor:
     placements = _place(tensor.shape, axes, Replicate())
-    return take_share(tensor, placements, _place(tensor.shape, axes, Partial()))
+    return Dealing(placements, _place(tensor.shape, axes, Partial())).take(tensor)

@@ -10,6 +10,7 @@ from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Sha
 from normc._core._registry import Transform
 from normc._torch import _collectives, _derived, _formulas, _shapes
 from normc._torch._packing import Packed, unpack
+from normc._torch._shares import Dealing
 
 _Dims = Sequence[Sequence[int]]
 """The function's axes in each dimension of a tensor."""
@@ -66,20 +67,15 @@ class Sharding:
             for i in range(self.mesh.ndim)
         )
 
+    def _deal(self, dims: _Dims) -> Dealing:
+        return Dealing(self._place(dims, Replicate()), self._place(dims, Partial()))
+
     def _take_share(self, tensor: DTensor, dims: _Dims) -> torch.Tensor:
-        return take_share(tensor, self._place(dims, Replicate()), self._place(dims, Partial()))
+        return self._deal(dims).take(tensor)
 
     def _join(self, share: torch.Tensor, dims: _Dims, whole: _shapes.Result) -> DTensor:
-        coordinate, own = self.mesh.get_coordinate(), self._find_dims(dims)
-        # Each rank gets the whole gradient of a copy, and the ranks' parts are added up later.
-        if share.requires_grad and any(i not in own for i in self.axes):
-            counts = all(i in own or not coordinate[i] for i in self.axes)
-            share = share.where(share.new_full((), counts, dtype=torch.bool), share.detach())
         strides = _formulas.find_dense_strides(whole.shape, whole.order or ())
-        placements = self._place(dims, Replicate())
-        return DTensor.from_local(
-            share, self.mesh, placements, shape=torch.Size(whole.shape), stride=strides
-        )
+        return self._deal(dims).join(share, self.mesh, whole.shape, strides)
 
     def launch(self) -> list[torch.Tensor]:
         """Returns the results, and then the new values of the tensors that are updated."""
@@ -106,13 +102,3 @@ class Sharding:
             if not _shapes.describe(call).is_partial:
                 return results
             gathered += _collectives.gather(results, groups)
-
-
-def take_share(
-    tensor: DTensor, placements: Sequence[Placement], of_gradient: Sequence[Placement]
-) -> torch.Tensor:
-    """A tensor that serves several ranks gets a part of its gradient from each."""
-    # Even where this moves nothing, its backward adds up those parts.
-    if tensor.placements != placements or (tensor.requires_grad and of_gradient != placements):
-        tensor = tensor.redistribute(placements=placements)
-    return tensor.to_local(grad_placements=of_gradient)

@@ -35,6 +35,13 @@ def inspect(tensor: torch.Tensor) -> tuple[tuple[int, ...], str, None]:
     return tuple(tensor.shape), str(tensor.dtype).removeprefix("torch."), None
 
 
+def is_functionalising() -> bool:
+    """Whether the innermost transform of `torch.func` is `functionalize`."""
+    functorch: Any = torch._C._functorch
+    innermost = functorch.peek_interpreter_stack()
+    return bool(innermost and innermost.key() == functorch.TransformType.Functionalize)
+
+
 def is_building_graph() -> bool:
     """Whether one of the dispatch modes that PyTorch traces with is active."""
     internals: Any = torch._C

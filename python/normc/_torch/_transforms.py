@@ -12,10 +12,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
+from torch._functorch.pyfunctorch import retrieve_current_functorch_interpreter
+from torch._subclasses.functional_tensor import FunctorchFunctionalizeAPI
 from torch.autograd import forward_ad
 
 from normc._core import _native
-from normc._torch import _derived, _gradients, _layouts, _legacy_vmap, _shapes
+from normc._torch import _derived, _gradients, _layouts, _legacy_vmap, _shapes, _tensors
 from normc._torch._packing import Packed
 
 _Tensors = tuple[torch.Tensor, ...]
@@ -44,12 +46,23 @@ class _Constants:
 
 def forward(call: Packed) -> _Tensors:
     """Is the operator `launch`, with no gradient wanted."""
+    if _tensors.is_functionalising():
+        return _launch_functionally(call)
     constants = _Constants.of(call)
     if any(map(_legacy_vmap.is_batched, call.tensors)):
         return _legacy_vmap.apply(functools.partial(_map_forward, constants), call.tensors)
     # The caller overwrites those that are updated.
     tensors = [t.clone() if i in constants.updated else t for i, t in enumerate(call.tensors)]
     return _Forward.apply(constants, *tensors)  # type: ignore[no-any-return, no-untyped-call]
+
+
+def _launch_functionally(call: Packed) -> _Tensors:
+    """`torch.func.functionalize` takes no autograd Function, and a launch changes nothing."""
+    level: Any = FunctorchFunctionalizeAPI(retrieve_current_functorch_interpreter())  # type: ignore[no-untyped-call]
+    tensors = list(level.unwrap_tensors(tuple(call.tensors)))
+    with level.redispatch_to_next():
+        results = torch.ops.normc.launch.default(*call._replace(tensors=tensors), [])
+    return tuple(level.wrap_tensors(tuple(results)))
 
 
 def backward(call: Packed, wanted: Sequence[int], incoming: _Gradients) -> dict[int, Any]:

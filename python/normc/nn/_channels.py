@@ -28,6 +28,14 @@ def _with_activation(stock: Any) -> Any:
     return init
 
 
+def _read_statistics(norm: Any) -> tuple[Any, Any]:
+    """A later call in training mode may overwrite them before this one's backward."""
+    statistics = norm.running_mean, norm.running_var
+    if norm.training or not torch.is_grad_enabled() or any(each is None for each in statistics):
+        return statistics
+    return statistics[0].clone(), statistics[1].clone()
+
+
 class _Activated(torch.nn.Module):
     """Comes before PyTorch's class among the bases, and hands it every other argument."""
 
@@ -62,8 +70,7 @@ class _InstanceNorm(_Activated, torch.nn.modules.instancenorm._InstanceNorm):
     def _apply_instance_norm(self, input: torch.Tensor) -> Any:
         return ops.instance_norm(
             input,
-            self.running_mean,
-            self.running_var,
+            *_read_statistics(self),
             self.weight,
             self.bias,
             self.training or not self.track_running_stats,
@@ -107,7 +114,7 @@ class _BatchNorm(_Activated, torch.nn.modules.batchnorm._BatchNorm):
             if self.momentum is None:  # Every batch so far counts alike.
                 momentum = 1 / float(self.num_batches_tracked)
         is_frozen = self.training and not self.track_running_stats
-        statistics = (None, None) if is_frozen else (self.running_mean, self.running_var)
+        statistics = (None, None) if is_frozen else _read_statistics(self)
         return self._normalise(input, statistics, momentum, residual)
 
     def _normalise(

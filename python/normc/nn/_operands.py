@@ -1,8 +1,11 @@
-"""Readies the operands of a module: quantised ones, and parameters that have no memory."""
+"""Readies the operands of a module: quantised and jagged ones, and parameters that have no memory."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
+
+from normc._core._errors import ArgumentError
 
 _HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
 
@@ -15,6 +18,20 @@ def dequantised(value: Any) -> Any:
             return value.dequantize()
         return value.float() if value.itemsize == 1 and value.is_floating_point() else value
     return value.dequantize() if hasattr(value, "dequantize") else value
+
+
+def is_jagged(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and value.is_nested and value.layout is torch.jagged
+
+
+def map_values(norm: Callable[[Any], Any], x: Any, axes: int) -> Any:
+    """Applies a norm of the last `axes` to the rows of a jagged tensor."""
+    ragged = x._ragged_idx
+    if ragged >= x.ndim - axes:
+        raise ArgumentError("a jagged tensor cannot be normalised over its ragged dimension")
+    return torch.nested.nested_tensor_from_jagged(
+        norm(x.values()), x.offsets(), x.lengths(), ragged
+    )
 
 
 def materialise(parameter: torch.nn.Parameter, value: float, device: torch.device) -> None:

@@ -13,7 +13,7 @@ from normc._core._errors import ArgumentError
 from normc._core._schedule import Schedule
 from normc._native import Kernel
 from normc.nn._fx import record_call
-from normc.nn._operands import dequantised, materialise
+from normc.nn._operands import dequantised, is_jagged, map_values, materialise
 from normc.ops import _gated
 from normc.ops._axes import Axes, launch_norm
 
@@ -183,6 +183,8 @@ class RMSNorm(_WeightedNorm, torch.nn.RMSNorm):
     def forward(self, x: torch.Tensor) -> Any:
         if isinstance(x, Proxy):
             return record_call(self, x)
+        if is_jagged(x):
+            return map_values(self.forward, x, len(self.normalized_shape))
         x = dequantised(x)
         weight, centred, eps = self._operand("weight", x), self.zero_centered_gamma, self.eps
         options = self._launch_options(x, weight)
@@ -233,6 +235,8 @@ class LayerNorm(_WeightedNorm, torch.nn.LayerNorm):
         x = input if x is None else x
         if isinstance(x, Proxy):
             return record_call(self, x)
+        if is_jagged(x):
+            return map_values(self.forward, x, len(self.normalized_shape))
         x = dequantised(x)
         weight, bias = self._operand("weight", x), self._operand("bias", x)
         options = self._launch_options(x, weight, bias)

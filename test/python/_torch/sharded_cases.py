@@ -11,10 +11,10 @@ from distributed_cases import RANKS, case, spread
 from harness import random
 from tensor_support import as_tuple, assert_near, define, image, order_of
 from torch.distributed.device_mesh import init_device_mesh
-from torch.distributed.tensor import Replicate, Shard
+from torch.distributed.tensor import Replicate, Shard, distribute_module
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from normc import nn, ops
+from normc import nn, ops, patch
 
 
 class Traffic(TorchDispatchMode):
@@ -70,6 +70,44 @@ def a_sharded_hidden_axis_exchanges_its_statistics_once_each_way(mesh):
         sent = check(ops.layer_norm, layer, mesh, operands, [[Shard(1)]])
         size = 4 * (2 * 6 + 1)  # Each row's mean and squares, and their count.
         assert sent == ([("all_gather_into", size)], [("reduce_scatter", RANKS * size)])
+
+
+@case
+def a_gradient_penalty_goes_through_dtensors(mesh):
+    def formula(x, weight):
+        rstd = (x.square().mean(-1, keepdim=True) + 1e-6).rsqrt()
+        return x * rstd * weight, rstd
+
+    def penalise(function, x, weight, dy, drstd):
+        results = function(x, weight)
+        first = torch.autograd.grad(results, (x, weight), (dy, drstd), create_graph=True)
+        return torch.autograd.grad(first, (x, weight, dy, drstd), (dy.detach(), weight.detach()))
+
+    shapes = (6, 10), (10,), (6, 10), (6, 1)
+    tensors = [random(*shape, seed=i).requires_grad_() for i, shape in enumerate(shapes)]
+    expected = penalise(formula, *(t.detach().double().requires_grad_() for t in tensors))
+    for own, of_rstd in (Shard(0), Shard(0)), (Shard(1), Replicate()), (Replicate(), Replicate()):
+        placed = zip(tensors, [own, Replicate(), own, of_rstd], strict=True)
+        shards = [spread(t, mesh, p).detach().requires_grad_() for t, p in placed]
+        found = penalise(functools.partial(ops.rms_norm, return_rstd=True), *shards)
+        for actual, right in zip(found, expected, strict=True):
+            assert_near(actual.full_tensor().clone(), right, units=256)
+
+
+@case
+def a_patched_layer_places_its_result_as_the_stock_one_does(mesh):
+    class WrittenNorm(torch.nn.Module):
+        eps = 1e-6
+
+        def forward(self, x):
+            wide = x.float()
+            return (wide * (wide.square().mean(-1, True) + self.eps).rsqrt()).to(x.dtype)
+
+    x = spread(random(4, 8), mesh, Shard(1))
+    for layer in distribute_module(torch.nn.LayerNorm(8), mesh), WrittenNorm():
+        expected, report = layer(x), patch(layer)
+        assert layer(x).placements == expected.placements
+        assert report.swapped and not report.fallbacks
 
 
 @case

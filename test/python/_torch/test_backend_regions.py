@@ -429,3 +429,41 @@ def test_a_graph_of_small_operations_is_host_bound():
         tensors = torch.empty(rows, 64, device="meta"), torch.empty(64, 64, device="meta")
         torch.compile(between_products, backend=backend, dynamic=False)(*tensors)
     assert verdicts == [True, False]
+
+
+def test_the_caller_may_change_the_terms_of_a_sum_that_pytorch_would_not_keep():
+    def block(x, r):
+        return F.layer_norm(x + r, (512,))
+
+    x, r = (random(512, 512, seed=seed).requires_grad_() for seed in range(2))
+    h = x.clone()
+    h += Rewriting(takes_all=False).compile(block)(h, r)
+    wide = x.double()
+    right = wide + block(wide, r.double())
+    assert_near(
+        *torch.autograd.grad(h.sin().sum(), x), *torch.autograd.grad(right.sin().sum(), wide)
+    )
+
+
+def test_a_float_that_changes_stays_outside_the_region():
+    backend, x = Rewriting(), random(3, 8)
+    function = backend.compile(lambda x, scale: F.layer_norm(x, (8,)) * scale)
+    for scale in 0.3, 0.7, 1.1, 1.9:
+        assert_near(function(x, scale), F.layer_norm(x.double(), (8,)) * scale)
+    assert backend.taken == ["layer_norm mul", "layer_norm"]
+
+
+def test_a_symbolic_shape_may_say_what_to_normalise():
+    backend = Rewriting()
+    function = backend.compile(lambda x: F.layer_norm(x, x.shape[-1:]), dynamic=True)
+    for x in random(3, 8), random(5, 8):
+        assert_near(function(x), F.layer_norm(x.double(), (8,)))
+    assert backend.taken == ["layer_norm"]
+
+
+def test_a_function_that_views_its_operand_gets_it_in_the_old_format():
+    def network(x, kernel):
+        return torch.kron(F.conv2d(F.group_norm(x, 2), kernel), torch.ones(1, 1, 2, 2))
+
+    x, kernel = image(2, 4, 5, 6), random(4, 4, 1, 1)
+    assert_near(Rewriting().compile(network)(x, kernel), network(x.double(), kernel.double()), 64)

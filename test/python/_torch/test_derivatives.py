@@ -251,3 +251,10 @@ def test_meta_tensors_give_meta_results(case):
         return [(result.shape, result.stride(), result.dtype) for result in results]
 
     assert describe(meta) == describe(real)
+
+
+@pytest.mark.parametrize("name", ["rms", "group"])
+def test_functionalize(name):
+    case = CASES[name]
+    actual = func.grad(func.functionalize(loss_of(case.function)))(*case.make())
+    assert_same(actual, func.grad(loss_of(case.formula))(*case.make()))

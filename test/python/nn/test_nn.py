@@ -139,8 +139,7 @@ def test_the_first_input_fills_the_meta_parameters_that_an_optimiser_holds(backe
 @every_module
 def test_nothing_is_launched_on_meta(kind):
     module = kind(72, device="meta")
-    with pytest.raises(normc.ArgumentError, match="meta device"):
-        module(**inputs_of(module, "meta"))
+    assert module(**inputs_of(module, "meta")).is_meta
     assert module.weight.is_meta
 
 

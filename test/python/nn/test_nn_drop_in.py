@@ -129,3 +129,15 @@ def test_symbolic_trace_keeps_each_module_whole(training):
     assert torch.equal(traced.train(training)(x), model.train(training)(x))
     with pytest.raises(normc.ArgumentError, match="put it in a Sequential"):
         torch.fx.symbolic_trace(model.others[3])
+
+
+@pytest.mark.parametrize("name", ["LayerNorm", "RMSNorm"])
+def test_a_jagged_tensor_and_its_gradient(name):
+    parts = [torch.randn(rows, 6, dtype=torch.float64) for rows in (2, 5)]
+    x = torch.nested.nested_tensor(parts, layout=torch.jagged, requires_grad=True)
+    ours, stock = (getattr(p, name)(6, 1e-5, dtype=x.dtype) for p in (normc.nn, torch.nn))
+    y, dense = ours(x), torch.cat(parts).requires_grad_()
+    (y + x).values().sin().sum().backward()
+    (stock(dense) + dense).sin().sum().backward()
+    torch.testing.assert_close(y.values(), stock(dense))
+    torch.testing.assert_close(x.grad.values(), dense.grad)

@@ -5,13 +5,15 @@ and so would copy each operand and result of normc's. No format is predicted her
 have moved is never viewed, and is put back wherever its strides could be seen.
 """
 
+import dataclasses
 import operator
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import torch
 from torch.fx import Graph, Node
 
+from normc._torch import _formulas
 from normc._torch._backend import _facts, _nodes
 
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
@@ -48,6 +50,32 @@ def is_beside_convolution(norm: Node) -> bool:
     return False
 
 
+def _fails_in_other_formats(node: Node) -> bool:
+    """Some of PyTorch's functions view their operands, and so count on their strides."""
+
+    def runs(reorder: Callable[[list[int]], list[int]]) -> bool:
+        def stand_in(operand: Node) -> Any:
+            if not (fact := _facts.fact_of(operand)):
+                return _facts.number_of(operand)
+            strides = _formulas.find_dense_strides(fact.shape, reorder([*range(len(fact.shape))]))
+            return dataclasses.replace(fact, strides=tuple(strides)).stand_in()
+
+        args, kwargs = torch.fx.map_arg((node.args, node.kwargs), stand_in)
+        try:
+            target: Any = node.target
+            (getattr(torch.Tensor, target) if isinstance(target, str) else target)(*args, **kwargs)
+        except Exception:  # Whatever stops it.
+            return False
+        return True
+
+    if not any(
+        len(fact.order) > 1 for fact in filter(None, map(_facts.fact_of, node.all_input_nodes))
+    ):
+        return False
+    others = (lambda dims: [*dims[:1], *dims[2:], *dims[1:2]]), (lambda dims: dims[::-1])
+    return not all(map(runs, others)) and runs(list)
+
+
 def _sees_strides(node: Node) -> bool:
     if _nodes.is_normc(node) or node.target is operator.getitem:
         return False
@@ -57,6 +85,8 @@ def _sees_strides(node: Node) -> bool:
         return True
     if node.target == "view" and _facts.fact_of(node):
         return any(isinstance(each, torch.dtype) for each in (*node.args, *node.kwargs.values()))
+    if node.target not in _RESHAPES and _fails_in_other_formats(node):
+        return True
     # A result that could not be put back must not move.
     fact, parts = _facts.fact_of(node), _facts.list_parts(node)
     if parts and any(user.target is not operator.getitem for user in node.users):

@@ -5,6 +5,7 @@ import operator
 from collections.abc import Mapping, Sequence
 
 from torch.fx import Graph, Node
+from torch.nn import Parameter
 
 from normc._core._errors import Error
 from normc._torch import _shapes
@@ -56,7 +57,8 @@ def check_kept(region: Region, kept: Sequence[Node]) -> None:
 def _is_kept_anyway(node: Node) -> bool:
     """Whether some reader's derivative depends on its value, other than a norm's."""
     maker = _nodes.find_maker(node)
-    return maker.op == "placeholder" or any(map(_needs_value, _nodes.list_readers(maker)))
+    is_weight = isinstance(maker.meta.get(_facts.EXAMPLE), Parameter)
+    return is_weight or any(map(_needs_value, _nodes.list_readers(maker)))
 
 
 def _needs_value(reader: Node) -> bool:

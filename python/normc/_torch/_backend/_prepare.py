@@ -41,6 +41,7 @@ def prepare(graph: Graph) -> None:
             node.target, node.args = function, ()
             node.kwargs = {name: named[name] for name in parameters.split() if name in named}
     _drop_idle_dropouts(graph)
+    _spell_out_shapes(graph)
     _hoist_sizes(graph)
     _undo_in_place(graph)
 
@@ -78,6 +79,28 @@ def _is_size(node: Node) -> bool:
     if node.target is getattr:
         return node.args[1] == "shape"
     return node.op == "call_method" and node.target == "size"
+
+
+def _spell_out_shapes(graph: Graph) -> None:
+    """Passes a symbolic shape as its extents, which a region can take as numbers."""
+    for node in list(graph.nodes):
+        shape = node.meta.get(_facts.EXAMPLE)
+        users = [user for user in node.users if _nodes.is_plain(user) and _facts.fact_of(user)]
+        if not (isinstance(shape, torch.Size) and users and _nodes.is_plain(node)):
+            continue
+        extents: list[Any] = []
+        for dim, extent in enumerate(shape):
+            if isinstance(extent, torch.SymInt):
+                with graph.inserting_after(node):
+                    extent, example = graph.call_function(operator.getitem, (node, dim)), extent  # noqa: PLW2901
+                _facts.inherit(extent, node)
+                extent.meta[_facts.EXAMPLE] = example
+            extents.append(extent)
+        for user in users:
+            user.args, user.kwargs = torch.fx.map_arg(
+                (user.args, user.kwargs),
+                lambda each: tuple(extents) if each is node else each,  # noqa: B023
+            )
 
 
 def _hoist_sizes(graph: Graph) -> None:

@@ -60,6 +60,16 @@ def _reduces(node: Node) -> bool:
     return _nodes.is_norm(node) or _nodes.is_reduction(node)
 
 
+def _takes_changing_number(node: Node) -> bool:
+    """A graph would be compiled again for each float, and for each shape of the padding.
+
+    A norm's own floats are symbolic under `dynamic=True`, but keep their values.
+    """
+    kinds = {type(_facts.number_of(each)) for each in node.all_input_nodes}
+    is_padding = int in kinds and _nodes.name_of(node) == "pad"
+    return is_padding or (float in kinds and node.target not in _nodes.NORMS)
+
+
 def _list_inputs(members: Collection[Node]) -> set[Node]:
     return {each for node in members for each in node.all_input_nodes if each not in members}
 
@@ -96,6 +106,7 @@ class _Growth:
         return (
             len(self.members) < _MAX_MEMBERS
             and _nodes.name_of(node) not in _NEVER
+            and not (_is_large(node, self.numel) and _takes_changing_number(node))
             and _spelling.find_refusal(node) is None
             and self._count_large(_list_inputs(self.members | {node})) <= _MAX_LARGE_OPERANDS
         )
