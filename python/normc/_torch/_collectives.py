@@ -9,28 +9,40 @@ import torch.distributed._functional_collectives  # It registers the operators, 
 _operators: Any = torch.ops._c10d_functional
 
 
-class _Gather(torch.autograd.Function):
+class _Exchange(torch.autograd.Function):
+    """An all-gather along the first dimension, or its transpose, which sums and scatters."""
+
     @staticmethod
-    def forward(ctx: Any, own: torch.Tensor, size: int, name: str) -> Any:
-        ctx.group = size, name
-        gathered = _operators.all_gather_into_tensor(own.contiguous(), size, name)
-        return _operators.wait_tensor(gathered)
+    def forward(tensor: torch.Tensor, gathers: bool, size: int, name: str) -> Any:
+        if gathers:
+            result = _operators.all_gather_into_tensor(tensor.contiguous(), size, name)
+        else:
+            result = _operators.reduce_scatter_tensor(tensor.contiguous(), "sum", size, name)
+        return _operators.wait_tensor(result)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Sequence[Any], output: torch.Tensor) -> None:
+        _, ctx.gathers, *ctx.group = inputs
 
     @staticmethod
     def backward(ctx: Any, gradient: torch.Tensor) -> tuple[Any, ...]:
-        return _SumAndScatter.apply(gradient, *ctx.group), None, None  # type: ignore[no-untyped-call]
-
-
-class _SumAndScatter(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, parts: torch.Tensor, size: int, name: str) -> Any:
-        ctx.group = size, name
-        own = _operators.reduce_scatter_tensor(parts.contiguous(), "sum", size, name)
-        return _operators.wait_tensor(own)
+        return _exchange(gradient, not ctx.gathers, *ctx.group), None, None, None
 
     @staticmethod
-    def backward(ctx: Any, gradient: torch.Tensor) -> tuple[Any, ...]:
-        return _Gather.apply(gradient, *ctx.group), None, None  # type: ignore[no-untyped-call]
+    def vmap(info: Any, dims: Sequence[Any], tensor: torch.Tensor, *rest: Any) -> tuple[Any, int]:  # type: ignore[override]
+        return _exchange(tensor.movedim(dims[0], 1), *rest), 1
+
+
+class _ExchangeWithTangent(_Exchange):
+    @staticmethod
+    def jvp(ctx: Any, tangent: torch.Tensor, *_: None) -> torch.Tensor:
+        return _exchange(tangent, ctx.gathers, *ctx.group)
+
+
+def _exchange(tensor: torch.Tensor, gathers: bool, size: int, name: str) -> torch.Tensor:
+    # Dynamo traces no Function that has a `jvp`.
+    function: Any = _Exchange if torch.compiler.is_dynamo_compiling() else _ExchangeWithTangent
+    return function.apply(tensor, gathers, size, name)  # type: ignore[no-any-return]
 
 
 def gather(partials: Sequence[torch.Tensor], groups: Sequence[Any]) -> list[torch.Tensor]:
@@ -43,7 +55,7 @@ def gather(partials: Sequence[torch.Tensor], groups: Sequence[Any]) -> list[torc
         alike = {i: partial for i, partial in enumerate(partials) if partial.dtype == dtype}
         packed = torch.cat([partial.reshape(1, partial.numel()) for partial in alike.values()], 1)
         for group in groups:
-            packed = _Gather.apply(packed, group.size(), group.group_name)  # type: ignore[no-untyped-call]
+            packed = _exchange(packed, True, group.size(), group.group_name)
         parts = packed.split([partial.numel() for partial in alike.values()], 1)
         for (i, partial), part in zip(alike.items(), parts, strict=True):
             found[i] = part.reshape(len(packed), *partial.shape)

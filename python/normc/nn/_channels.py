@@ -74,7 +74,7 @@ class _InstanceNorm(_Activated, torch.nn.modules.instancenorm._InstanceNorm):
             self.weight,
             self.bias,
             self.training or not self.track_running_stats,
-            self.momentum or 0.0,
+            float(self.momentum or 0),
             self.eps,
             activation=self.activation,
         )
@@ -108,7 +108,7 @@ class _BatchNorm(_Activated, torch.nn.modules.batchnorm._BatchNorm):
         if isinstance(input, Proxy):
             return record_call(self, input, *([] if residual is None else [residual]))
         self._check_input_dim(input)  # type: ignore[no-untyped-call]
-        momentum = self.momentum or 0.0
+        momentum = float(self.momentum or 0)
         if self.training and self.track_running_stats and self.num_batches_tracked is not None:
             self.num_batches_tracked.add_(1)
             if self.momentum is None:  # Every batch so far counts alike.

@@ -199,6 +199,10 @@ class RMSNorm(_WeightedNorm, torch.nn.RMSNorm):
         )
 
 
+def _do_nothing(module: torch.nn.Module, args: tuple[Any, ...]) -> None:
+    pass
+
+
 class LayerNorm(_WeightedNorm, torch.nn.LayerNorm):
     """`torch.nn.LayerNorm` through `ops.layer_norm`. It takes the keywords of `RMSNorm` too.
 
@@ -227,6 +231,21 @@ class LayerNorm(_WeightedNorm, torch.nn.LayerNorm):
             device=device,
             dtype=dtype,
         )
+        self._insist_on_calls()
+
+    def _insist_on_calls(self) -> None:
+        """Unless it has a hook, `TransformerEncoderLayer` may use its weight as the scale."""
+        if self.zero_centered_gamma:
+            self.register_forward_pre_hook(_do_nothing)
+
+    def __getstate__(self) -> dict[str, Any]:
+        hooks = self._forward_pre_hooks
+        others = type(hooks)((key, hook) for key, hook in hooks.items() if hook is not _do_nothing)
+        return {**super().__getstate__(), "_forward_pre_hooks": others}  # type: ignore[no-untyped-call]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._insist_on_calls()
 
     def forward(self, input: Any = None, x: Any = None) -> Any:
         """Takes one tensor. PyTorch calls it `input`, and normc's other modules `x`."""

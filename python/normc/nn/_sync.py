@@ -1,14 +1,19 @@
 """Batch norm over the samples of all ranks."""
 
+import inspect
 from typing import Any
 
 import torch
 import torch.distributed as dist
 
-from normc._core import _library
+from normc._core import _interop, _library
+from normc._core._errors import ArgumentError
 from normc._torch import _collectives
 from normc.nn._channels import _BatchNorm, _with_activation
 from normc.ops._channels import check_batch_norm
+
+_STOCK = torch.nn.modules.batchnorm._BatchNorm
+_FORWARDS = _STOCK.forward, torch.nn.SyncBatchNorm.forward, _BatchNorm.forward
 
 
 class SyncBatchNorm(_BatchNorm, torch.nn.SyncBatchNorm):
@@ -20,7 +25,8 @@ class SyncBatchNorm(_BatchNorm, torch.nn.SyncBatchNorm):
         self, x: torch.Tensor, statistics: tuple[Any, Any], momentum: float, residual: Any
     ) -> Any:
         group = self.process_group
-        if not (self.training and dist.is_initialized() and dist.get_world_size(group) > 1):
+        has_ranks = self.training and dist.is_initialized() and dist.get_world_size(group) > 1
+        if not has_ranks or _interop.is_dtensor(x):  # A DTensor is the whole batch.
             return super()._normalise(x, statistics, momentum, residual)
         operands = *statistics, self.weight, self.bias
         check_batch_norm(x, *operands, self.activation, residual)
@@ -31,10 +37,21 @@ class SyncBatchNorm(_BatchNorm, torch.nn.SyncBatchNorm):
 
     @classmethod
     def convert_sync_batchnorm(cls, module: torch.nn.Module, process_group: Any = None) -> Any:
-        """Is PyTorch's, but gives modules of this class, and keeps their activations."""
-        if not isinstance(module, torch.nn.modules.batchnorm._BatchNorm):
+        """Is PyTorch's, but gives modules of this class, and keeps normc's activations."""
+        for name, inner in module.named_modules():
+            is_batch_norm = isinstance(inner, _STOCK)
+            if is_batch_norm and inspect.unwrap(type(inner).forward) not in _FORWARDS:
+                raise ArgumentError(
+                    f"{name or 'the module'} is a {type(inner).__name__}, whose own forward would "
+                    "be lost; use the converter of its library"
+                )
+        return cls._convert(module, process_group)
+
+    @classmethod
+    def _convert(cls, module: torch.nn.Module, process_group: Any) -> Any:
+        if not isinstance(module, _STOCK):
             for name, child in module.named_children():
-                module.add_module(name, cls.convert_sync_batchnorm(child, process_group))
+                module.add_module(name, cls._convert(child, process_group))
             return module
         names = "num_features", "eps", "momentum", "affine", "track_running_stats"
         converted = cls(

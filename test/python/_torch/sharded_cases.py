@@ -269,3 +269,20 @@ def sync_batch_norm_keeps_to_its_group(mesh):
     x = image(8, 4, 3)
     y = nn.SyncBatchNorm(4, process_group=pairs)(x.chunk(RANKS)[rank])
     assert_near(y, standardise(x.double().chunk(2)[rank // 2], (0, 2)).chunk(2)[rank % 2])
+
+
+@case
+def sync_batch_norm_takes_transforms_and_dtensors(mesh):
+    ours, rank = nn.SyncBatchNorm(4, affine=False, track_running_stats=False), dist.get_rank()
+    x, dy = image(8, 4, 3), random(8, 4, 3, seed=2)
+
+    def derive(function, x, dy):
+        gradient = torch.func.grad(lambda x: (function(x) * dy).sum())(x)
+        return gradient, torch.func.jvp(function, (x,), (dy,))[1]
+
+    found = derive(ours, x.chunk(RANKS)[rank], dy.chunk(RANKS)[rank])
+    expected = derive(lambda x: standardise(x, (0, 2)), x.double(), dy.double())
+    for actual, right in zip(found, expected, strict=True):
+        assert_near(actual, right.chunk(RANKS)[rank], units=64)
+    y = ours(spread(x, mesh, Shard(0)))
+    assert_near(y.full_tensor().clone(), standardise(x.double(), (0, 2)))

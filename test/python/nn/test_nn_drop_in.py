@@ -2,10 +2,12 @@
 
 import copy
 import inspect
+import pickle
 
 import pytest
 import torch
 from harness import random
+from patch_support import NormAct
 from tensor_support import assert_near, image
 
 import normc
@@ -141,3 +143,31 @@ def test_a_jagged_tensor_and_its_gradient(name):
     (stock(dense) + dense).sin().sum().backward()
     torch.testing.assert_close(y.values(), stock(dense))
     torch.testing.assert_close(x.grad.values(), dense.grad)
+
+
+@pytest.mark.parametrize("duplicate", [lambda layer: layer, copy.deepcopy], ids=["new", "copy"])
+def test_an_encoder_layer_calls_a_zero_centred_norm_in_inference_too(duplicate):
+    layer = torch.nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval()
+    x = random(2, 3, 8)
+    expected = layer(x)
+    layer.norm1, layer.norm2 = (nn.LayerNorm(8, zero_centered_gamma=True) for _ in range(2))
+    assert b"_do_nothing" not in pickle.dumps(layer)
+    with torch.no_grad():
+        torch.testing.assert_close(duplicate(layer)(x), expected)
+
+
+def test_the_conversion_refuses_a_batch_norm_that_does_more():
+    model = torch.nn.Sequential(torch.nn.BatchNorm2d(8), NormAct(8))
+    normc.patch(model)
+    with pytest.raises(normc.ArgumentError, match="1 is a NormAct, whose own forward"):
+        nn.SyncBatchNorm.convert_sync_batchnorm(model)
+    assert not isinstance(model[0], nn.SyncBatchNorm)
+    assert isinstance(nn.SyncBatchNorm.convert_sync_batchnorm(model[0]), nn.SyncBatchNorm)
+
+
+def test_running_statistics_are_updated_under_grad():
+    x, options = image(2, 4, 3, 3), {"track_running_stats": True, "momentum": torch.tensor(0.25)}
+    stock, ours = torch.nn.InstanceNorm2d(4, **options), nn.InstanceNorm2d(4, **options)
+    expected, found = (torch.func.grad(lambda x, m=m: m(x).sin().sum())(x) for m in (stock, ours))
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(ours.state_dict(), stock.state_dict())
