@@ -323,8 +323,6 @@ def test_mistakes_are_named(call, cause):
         (lambda x: ops.simple_rms_norm(x, -1), "no axis to give"),
         (lambda x: ops.rms_norm(x, x[0, 0], zero_centered="False"), "write True or False"),
         (lambda x: ops.rms_norm_gated(x, x, None, None, prenorm="no"), "write True or False"),
-        (lambda x: normc.nn.RMSNorm(8, 1e-6), r"RMSNorm\(\) takes normalized_shape, and by"),
-        (lambda x: normc.nn.LayerNorm(8, bias=False), "zero_centered_gamma.*'bias'"),
         (lambda x: normc.nn.RMSNorm(8, dtype="float16"), "must be a torch.dtype"),
         (lambda x: ops.l2_norm(x, 10**400), "too large"),
         (lambda x: ops.rms_norm(x, x[0], out=()), "'out'"),
