@@ -37,7 +37,8 @@ class Fusion:
     formula: Function
     ours: Function
     # Tensors as large as the first input that a backward must move. Zero if there is none.
-    backward_passes: int = 0
+    # With None it reads every input and incoming gradient, and writes each input's gradient.
+    backward_passes: int | None = 0
     # For a random formula: the one with the draws that gave these outputs.
     settle: Callable[[Inputs, Inputs], Function] | None = None
 

@@ -62,7 +62,10 @@ def measure(
     sets = [fusion.make_inputs(*shape, random) for _ in range(SETS)]
     results = as_tuple(fusion.formula(*sets[0]))
     moved = sum(tensor.nbytes for tensor in (*sets[0], *results))
-    moved += trains * fusion.backward_passes * sets[0][0].nbytes
+    if trains and fusion.backward_passes is None:
+        moved = 2 * moved + sum(tensor.nbytes for tensor in sets[0])
+    elif trains and fusion.backward_passes:
+        moved += fusion.backward_passes * sets[0][0].nbytes
     incoming = tuple(torch.randn_like(result) for result in results if trains)
 
     def sampler(function: Function, own: list[Inputs], factor: float = 1) -> Callable[[], float]:

@@ -1,0 +1,1 @@
+"""Functions as users write them, beside their own limits and torch.compile."""
