@@ -52,7 +52,7 @@ add_library(normc-compiler STATIC
   Lowering/Atomics.cpp
   Lowering/Cluster.cpp
   Lowering/Conversions.cpp
-  Lowering/Functions.cpp
+  Lowering/Exponentials.cpp
   Lowering/GpuReductions.cpp
   Lowering/GpuTarget.cpp
   Lowering/Groups.cpp
@@ -61,15 +61,19 @@ add_library(normc-compiler STATIC
   Lowering/Memory.cpp
   Lowering/Peeled.cpp
   Lowering/Pointwise.cpp
+  Lowering/Powers.cpp
   Lowering/Prefetch.cpp
   Lowering/PrivateMemory.cpp
   Lowering/Reductions.cpp
+  Lowering/Sines.cpp
   Lowering/ThreadCode.cpp
   Lowering/UnrollAndJam.cpp
+  Norm/Accuracy.cpp
   Norm/Adjoints.cpp
   Norm/Arithmetic.cpp
   Norm/Binding.cpp
   Norm/CombineReductions.cpp
+  Norm/DetachShifts.cpp
   Norm/ExpandRows.cpp
   Norm/ExposeOverflow.cpp
   Norm/Frames.cpp
@@ -77,6 +81,7 @@ add_library(normc-compiler STATIC
   Norm/FuseProducts.cpp
   Norm/Homes.cpp
   Norm/Jvp.cpp
+  Norm/MergeSums.cpp
   Norm/Places.cpp
   Norm/RefineMeans.cpp
   Norm/RowAxes.cpp

@@ -7,11 +7,26 @@
 namespace normc {
 
 /// Artifacts hold these.
-static constexpr std::array<std::string_view, Slot::AllSpans + 1> kindNames{
-    "read",        "written",    "number",   "stride",  "column_stride",
-    "extent",      "width",      "programs", "sharers", "rows_per_block",
-    "shared_rows", "iterations", "partials", "columns", "formula",
-    "spans",       "all_spans"};
+static constexpr std::array<std::string_view, Slot::AllFittingSpans + 1>
+    kindNames{"read",
+              "written",
+              "number",
+              "stride",
+              "column_stride",
+              "extent",
+              "width",
+              "programs",
+              "sharers",
+              "rows_per_block",
+              "shared_rows",
+              "iterations",
+              "partials",
+              "columns",
+              "formula",
+              "spans",
+              "all_spans",
+              "fitting_spans",
+              "all_fitting_spans"};
 
 Slot Slot::parse(const std::string &text) {
   std::istringstream words(text);

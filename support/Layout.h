@@ -44,6 +44,10 @@ struct Slot {
     Spans,
     /// Those of all the buffers.
     AllSpans,
+    /// The same two, where two kernels share the sums out. A buffer with few
+    /// partials has only runs of several columns, and any other only of one.
+    FittingSpans,
+    AllFittingSpans,
   };
 
   Kind kind;
@@ -104,15 +108,17 @@ struct RowLayout {
 
   /// Of the second-stage reduction, whose programs each add up `span` columns.
   template <typename Visit>
-  Grid visitSecondStage(int32_t span, Visit visit) const {
+  Grid visitSecondStage(int32_t span, bool isOneOfTwo, Visit visit) const {
     for (int32_t buffer = firstBuffer(); unsigned result : summed) {
       visit(Slot{Slot::Read, buffer});
       visit(Slot{Slot::Written, inputs + static_cast<int32_t>(result)});
-      visit(Slot{Slot::Spans, buffer, span});
+      visit(Slot{isOneOfTwo ? Slot::FittingSpans : Slot::Spans, buffer, span});
       visit(Slot{Slot::Partials, buffer});
       visit(Slot{Slot::Columns, buffer++});
     }
-    return {{{Slot::AllSpans, 0, span}, gridOfCall[1], gridOfCall[2]}};
+    return {{{isOneOfTwo ? Slot::AllFittingSpans : Slot::AllSpans, 0, span},
+             gridOfCall[1],
+             gridOfCall[2]}};
   }
 };
 

@@ -56,6 +56,8 @@ llvm::Expected<TypedKernel> typeKernel(const frontend::FunctionRef &kernel,
     NORMC_CHECK(session.run(module, [&](OpPassManager &passes) {
       passes.addPass(createGuardIntegers());
       addCleanUp(passes);
+      passes.addPass(createDetachShifts());
+      passes.addPass(createRelaxFunctions());
       // A row's means wait for its width, which may make them exact.
       if (norm::isRowwise(function))
         return;
@@ -78,13 +80,13 @@ llvm::Expected<TypedKernel> typeKernel(const frontend::FunctionRef &kernel,
   return typed;
 }
 
-TypedKernel typeSecondStage(ArrayRef<DType> totals, int64_t hostSpan) {
+TypedKernel typeSecondStage(ArrayRef<DType> totals, int64_t span, bool widens) {
   Session session;
   frontend::Emitter types(&session.context);
   OwningOpRef<ModuleOp> module = createSecondStage(
       llvm::map_to_vector(totals,
                           [&](DType dtype) { return types.typeOf(dtype); }),
-      hostSpan);
+      span, widens);
   std::string ir = print(*module, /*withLocations=*/false);
   return {{}, ir, ir};
 }

@@ -45,7 +45,7 @@ def gelu(x, approximate: nl.constexpr = "none"):
     if approximate == "tanh":
         return x * nl.sigmoid(x * (1.5957691216057308 + 0.07135481627260025 * x * x))
     nl.static_assert(approximate == "none", "approximate must be 'none' or 'tanh'")
-    return x * (0.5 + 0.5 * nl.erf(x * 0.7071067811865476))
+    return x * nl.fma(nl.erf(x * 0.7071067811865476), 0.5, 0.5)
 
 @normc.jit
 def softplus(x, beta=1.0, threshold=20.0):
@@ -55,7 +55,9 @@ def softplus(x, beta=1.0, threshold=20.0):
 
 @normc.jit
 def mish(x):
-    return x * nl.tanh(softplus(x, 1.0, 40.0))
+    power = nl.exp(nl.where(x > 20, 20, x))
+    rise = power * (power + 2)
+    return x * (rise * (rise + 2) ** -1)
 
 @normc.jit
 def _halves(number):

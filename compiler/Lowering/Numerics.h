@@ -1,4 +1,4 @@
-// Float conversions and elementary functions, with no library behind them.
+// How floats are held in registers, and converted.
 
 #ifndef NORMC_COMPILER_LOWERING_NUMERICS_H
 #define NORMC_COMPILER_LOWERING_NUMERICS_H
@@ -18,24 +18,6 @@ mlir::Type memoryElement(mlir::Type type);
 /// float8 saturate.
 mlir::Value convertLanes(Builder &b, const Target &target, mlir::Value value,
                          mlir::Type from, mlir::Type to, bool isSigned);
-
-/// These take float32 or float64 and are good to a few ulp, subnormals too.
-/// MLIR's own approximations are for float32 alone.
-mlir::Value expandErf(Builder &b, mlir::Value x);
-/// `fuses` lets the series use fused multiply-adds.
-mlir::Value expandExp(Builder &b, mlir::Value x, bool fuses);
-mlir::Value expandLog(Builder &b, mlir::Value x);
-mlir::Value expandExp2(Builder &b, mlir::Value x);
-mlir::Value expandExpm1(Builder &b, mlir::Value x);
-mlir::Value expandLog2(Builder &b, mlir::Value x);
-mlir::Value expandLog1p(Builder &b, mlir::Value x);
-mlir::Value expandPow(Builder &b, mlir::Value x, mlir::Value y);
-mlir::Value expandSine(Builder &b, mlir::Value x, bool isCosine);
-mlir::Value expandTanh(Builder &b, mlir::Value x);
-
-/// In float32, for |x| below smallTanhLimit.
-mlir::Value expandSmallTanh(Builder &b, mlir::Value x);
-inline constexpr double smallTanhLimit = 0.75;
 
 } // namespace normc
 

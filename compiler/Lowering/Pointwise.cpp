@@ -1,13 +1,14 @@
 // Elementwise ops, one register at a time.
 
 #include "compiler/Lowering/Numerics.h"
+#include "compiler/Lowering/Reals.h"
 #include "compiler/Lowering/ThreadCode.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 #include <cmath>
-#include <numbers>
 
 using namespace mlir;
 
@@ -169,14 +170,6 @@ Value ThreadCode::divide(Operation &op, Value lhs, Value rhs) {
 
 Value ThreadCode::lowerMath(Operation &op, ValueRange operands) {
   Value x = operands[0];
-  auto fast = [&](FastMath function, Value argument) {
-    return mapLanes(b, argument, [&](ValueRange scalar) {
-      return target.emitFastMath(b, function, scalar);
-    });
-  };
-  auto has = [&](FastMath function) {
-    return getElementTypeOrSelf(x).isF32() && target.has(function);
-  };
   if (isa<math::AbsFOp>(op))
     return LLVM::FAbsOp::create(b, x);
   if (isa<math::AbsIOp>(op))
@@ -193,63 +186,26 @@ Value ThreadCode::lowerMath(Operation &op, ValueRange operands) {
     return LLVM::RoundOp::create(b, x);
   if (isa<math::RoundEvenOp>(op))
     return LLVM::RoundEvenOp::create(b, x);
-  if (isa<math::ErfOp>(op))
-    return expandErf(b, x);
   if (isa<math::SqrtOp>(op))
     return LLVM::SqrtOp::create(b, x);
-  if (isa<math::RsqrtOp>(op))
-    return has(FastMath::Rsqrt)
-               ? fast(FastMath::Rsqrt, x)
-               : arith::DivFOp::create(b, real(b, x.getType(), 1),
-                                       LLVM::SqrtOp::create(b, x));
-  auto exp = [&](FastMath function, double sign) {
-    double scale = has(function) ? sign * std::numbers::log2e : sign;
-    Value power = arith::MulFOp::create(b, x, real(b, x.getType(), scale));
-    return has(function)
-               ? fast(function, power)
-               : expandExp(b, power, target.getInfo().kind == TargetInfo::Host);
-  };
-  if (isa<math::ExpOp>(op))
-    return exp(FastMath::Exp2, 1);
-  if (isa<tile::SigmoidOp>(op)) {
-    Value one = real(b, x.getType(), 1);
-    Value sum = arith::AddFOp::create(b, one, exp(FastMath::FlushedExp2, -1));
-    return has(FastMath::FlushedReciprocal)
-               ? fast(FastMath::FlushedReciprocal, sum)
-               : arith::DivFOp::create(b, one, sum);
-  }
-  if (isa<math::LogOp>(op))
-    return expandLog(b, x);
-  if (isa<math::Exp2Op>(op))
-    return expandExp2(b, x);
-  if (isa<math::ExpM1Op>(op))
-    return expandExpm1(b, x);
-  if (isa<math::Log2Op>(op))
-    return expandLog2(b, x);
-  if (isa<math::Log1pOp>(op))
-    return expandLog1p(b, x);
-  if (isa<math::PowFOp>(op))
-    return expandPow(b, x, operands[1]);
-  if (isa<math::SinOp, math::CosOp>(op))
-    return expandSine(b, x, isa<math::CosOp>(op));
-  if (!isa<math::TanhOp>(op))
+  if (!isa<FloatType>(getElementTypeOrSelf(x)))
     return {};
-  if (!has(FastMath::FlushedReciprocal))
-    return expandTanh(b, x);
-  // 1 - 2 / (e^2|x| + 1) would cancel for a small x.
-  auto number = [&](double value) { return real(b, x.getType(), value); };
-  Value size = LLVM::FAbsOp::create(b, x);
-  Value power =
-      fast(FastMath::FlushedExp2,
-           arith::MulFOp::create(b, size, number(2 * std::numbers::log2e)));
-  Value share = fast(FastMath::FlushedReciprocal,
-                     arith::AddFOp::create(b, power, number(1)));
-  Value large = LLVM::FMulAddOp::create(b, share, number(-2), number(1));
-  Value isSmall = arith::CmpFOp::create(b, arith::CmpFPredicate::OLT, size,
-                                        number(smallTanhLimit));
-  return LLVM::CopySignOp::create(
-      b, arith::SelectOp::create(b, isSmall, expandSmallTanh(b, size), large),
-      x);
+  Reals reals(b, target, x, getAccuracy(&op));
+  return llvm::TypeSwitch<Operation *, Value>(&op)
+      .Case([&](math::RsqrtOp) { return reals.rsqrt(x); })
+      .Case([&](math::ExpOp) { return reals.exp(x); })
+      .Case([&](math::Exp2Op) { return reals.exp2(x); })
+      .Case([&](math::ExpM1Op) { return reals.expm1(x); })
+      .Case([&](tile::SigmoidOp) { return reals.sigmoid(x); })
+      .Case([&](math::TanhOp) { return reals.tanh(x); })
+      .Case([&](math::ErfOp) { return reals.erf(x); })
+      .Case([&](math::LogOp) { return reals.log(x); })
+      .Case([&](math::Log2Op) { return reals.log(x, /*inBits=*/true); })
+      .Case([&](math::Log1pOp) { return reals.log1p(x); })
+      .Case([&](math::PowFOp) { return reals.pow(x, operands[1]); })
+      .Case([&](math::SinOp) { return reals.sine(x, /*isCosine=*/false); })
+      .Case([&](math::CosOp) { return reals.sine(x, /*isCosine=*/true); })
+      .Default(Value());
 }
 
 /// A GPU's assembler optimises again, and sees through any copy. So the bits

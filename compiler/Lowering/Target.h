@@ -79,13 +79,15 @@ struct Element {
   mlir::Value exists;
 };
 
-/// Float32 functions that hardware may have, good to about two ulp. The last
-/// two may give zero in place of a subnormal.
+/// Float32 functions that hardware may have, good to about two ulp. Near 1, a
+/// logarithm is only within 2^-22. The last three take a subnormal for zero.
 enum class FastMath : uint8_t {
   Divide,
   Rsqrt,
   Exp2,
+  Log2,
   FlushedExp2,
+  FlushedLog2,
   FlushedReciprocal
 };
 

@@ -93,11 +93,17 @@ FailureOr<ThreadCode::Registers> ThreadCode::lowerBlock(Block &block,
           : findLastEarlyLoad(
                 block, position.entry->prefetchRounds > 0 ||
                            (isStep && isa<scf::WhileOp>(block.getParentOp())));
+  // The terms of several reductions would all be live at once.
+  bool hasBatch =
+      target.getInfo().kind != TargetInfo::Host && !position.entry->isSplit &&
+      llvm::any_of(block.getOps<tile::ReduceOp>(), [](tile::ReduceOp op) {
+        return isa<tile::ReduceOp>(op->getNextNode());
+      });
   for (Operation &op : block.without_terminator()) {
     auto read = dyn_cast<tile::LoadOp>(op);
     if ((read && read.getPipelined()) ||
         (worksByRegister(op) &&
-         (order.isOpen() || isPersistentLoopOnGpu(block) ||
+         (order.isOpen() || isPersistentLoopOnGpu(block) || hasBatch ||
           (isStep && !position.entry->isSplit))))
       order.open();
     else

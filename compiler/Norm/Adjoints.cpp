@@ -1,5 +1,6 @@
 #include "compiler/Norm/Adjoints.h"
 
+#include "compiler/Norm/Accuracy.h"
 #include "compiler/Norm/Arithmetic.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -162,6 +163,7 @@ private:
         .Case([&](math::PowFOp) {
           Value zero = number(0);
           Value lower = math::PowFOp::create(b, x, sub(other, number(1)));
+          setAccuracy(lower.getDefiningOp(), getAccuracy(&op));
           Value first =
               where(equal(other, zero), zero, mul(g, mul(other, lower)));
           Value isFlat =

@@ -19,6 +19,9 @@ emitAdjoints(mlir::OpBuilder &builder, mlir::Block &forward,
 /// For a function that will be differentiated no more.
 void removeDetaches(mlir::Operation *function);
 
+/// Takes once the sums that differ only in their scalar factors.
+void mergeSums(mlir::Block &body, bool isRowwise);
+
 /// Of a row function. It also turns divisions by the width into products. Both
 /// change the roundings.
 void splitSums(mlir::Block &body);

@@ -33,6 +33,9 @@ struct FrameProfile {
   int64_t longRun = 1024;
   /// Threads lie along a reduced run of this length, and across shorter ones.
   int64_t shortRun = 64;
+  /// More samples than this have few partial results each of their own sums,
+  /// and would leave much of a single wave of blocks idle.
+  int64_t fewSamples = 32;
 
   // Where threads lie along kept axes, and a reduction runs down the rows.
 

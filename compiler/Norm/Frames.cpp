@@ -133,8 +133,15 @@ void Frames::persist(Frame &frame, const AxisSet &rows) {
                     .ceilDiv(sizes.leaf(Formula::RowsPerBlock, -1 - place));
   // On a CPU, a partial result costs about as much as a row.
   Size useful = profile.hostLanes ? needed / 4 : needed;
-  Size resident = sizes.leaf(Formula::ResidentBlocks, -1 - place) /
-                  binding.extentOf(frame.grid).max(1);
+  Size slots = sizes.leaf(Formula::ResidentBlocks, -1 - place),
+       samples = binding.extentOf(frame.grid).max(1);
+  Size resident = slots / samples;
+  // The last of several waves leaves less idle, but each block has a partial.
+  constexpr int64_t waves = 4, fewestIterations = 32;
+  if (!profile.hostLanes && !pinned.margin &&
+      !samples.isAtMost(profile.fewSamples))
+    resident =
+        resident.max((slots * waves / samples).min(needed / fewestIterations));
   frame.rowChunks = binding.addAxis(useful.min(resident).max(needed.min(1)),
                                     frame.rows.front());
 }
@@ -232,6 +239,8 @@ Frame &Frames::byColumns(Frame::Role role, const Axes &grid, const Axes &rows,
          .vectorWidth = pinned.vectorWidth};
     // Prefetching would take the registers that keep more blocks on an SM.
     s.stages = 1;
+    if (role == Frame::Combine)
+      s = {.threadsPerRow = 64, .rowsPerBlock = 1, .stages = 1};
     FrameProfile::Block block = pickBlock(frame, isWhole);
     if (!s.vectorWidth)
       s.vectorWidth = std::min(block.columns,

@@ -27,9 +27,11 @@ public:
     mayWait = false;
     for (Frame &frame : frames.all)
       persistFor(frame, others);
-    for (ReduceOp op : others)
-      if (!isDone(op) && !join(op))
-        place(op);
+    // A reduction of everything goes last, as it can join any frame.
+    for (bool keepsAxes : {true, false})
+      for (ReduceOp op : others)
+        if (binding.axes.of(op).any() == keepsAxes && !isDone(op) && !join(op))
+          place(op);
     return homes;
   }
 
@@ -161,8 +163,10 @@ private:
     for (ReduceOp each : llvm::concat<ReduceOp>(parts.replaced, parts.partial))
       homes[each] = &frame;
     for (ReduceOp each : parts.combining)
-      if (frame.role == Frame::Whole && chunks == noAxis)
-        place(each); // One for each row may still be many.
+      if ((frame.role == Frame::Whole && chunks == noAxis) ||
+          (frame.byColumns &&
+           isSubset(setOf(frame.lanes), setOf(each.getAxes()))))
+        place(each); // One for each row, or for each column, may still be many.
       else
         placeCombine(each);
   }
@@ -173,9 +177,16 @@ private:
     while (!over[domain.back()])
       lanes.insert(lanes.begin(), domain.pop_back_val());
     Size height = binding.extentOf(rows);
+    // A persistent frame leaves few partial results if it has many samples.
+    bool byColumns =
+        !lanes.empty() &&
+        (profile.hostLanes
+             ? height.isOpen() || height.isAtMost(profile.threadRows)
+             : height.isOpen() && rows.size() == 1 &&
+                   !binding.extentOf(binding.sort(kept & ~setOf(lanes)))
+                        .isAtMost(profile.fewSamples));
     homes[op] =
-        profile.hostLanes && !lanes.empty() &&
-                (height.isOpen() || height.isAtMost(profile.threadRows))
+        byColumns
             ? &frames.byColumns(Frame::Combine,
                                 binding.sort(kept & ~setOf(lanes)), rows, lanes)
             : &frames.byRows(Frame::Combine, binding.sort(kept), rows);
@@ -210,6 +221,7 @@ private:
 
   bool join(ReduceOp op) {
     AxisSet over = setOf(op.getAxes());
+    bool isTotal = op.getKind() == Reduction::Sum && binding.axes.of(op).none();
     for (Frame &frame : frames.all) {
       if (frame.role > Frame::Partial || domainOf(op) != frame.getDomain())
         continue;
@@ -221,8 +233,9 @@ private:
                canSegment(frame, op, inner))
         split(op, frame, inner, frame.segments,
               binding.sizes.constant(frame.segmentLength));
-      else if (rows.any() && isSubset(rows, over) && (lanes & over).none() &&
-               (frame.byColumns || sumsRowsOf(frame, op)))
+      else if (rows.any() && isSubset(rows, over) &&
+               (frame.byColumns ? (lanes & over).none() || isTotal
+                                : sumsRowsOf(frame, op)))
         split(op, frame, frame.rows, frame.rowChunks, frame.chunkRows);
       else
         continue;

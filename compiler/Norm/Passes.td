@@ -31,6 +31,24 @@ def FuseProducts : Pass<"norm-fuse-products", "::mlir::func::FuncOp"> {
   let dependentDialects = ["::mlir::math::MathDialect"];
 }
 
+def RelaxFunctions : Pass<"norm-relax-functions", "::mlir::func::FuncOp"> {
+  let summary = "Mark the elementary functions that only 16-bit results depend on";
+  let description = [{
+    A function is marked if all its uses reach a rounding to 16 bits through
+    products, choices and sums. A sum does not count if its other term has a source
+    in common with the function, as `x - tanh(x)` cancels. `Norm/Accuracy.h` has the
+    marks. It is decided once, so a value has the same bits in every step.
+  }];
+}
+
+def DetachShifts : Pass<"norm-detach-shifts", "::mlir::func::FuncOp"> {
+  let summary = "Detach a maximum that no result depends on, but for its rounding";
+  let description = [{
+    A softmax subtracts its maximum, and is the same for any other number. The
+    gradient through that is zero, and would take three reductions to find.
+  }];
+}
+
 def CombineReductions : Pass<"norm-combine-reductions", "::mlir::func::FuncOp"> {
   let summary = "Join a mean and the sum of the squared distances from it";
   let description = [{

@@ -25,7 +25,7 @@ public:
       : kernel(kernel),
         b(Builder::atBlockBegin(kernel.getLoc(), kernel.addEntryBlock())) {}
 
-  void run(ArrayRef<Type> totals, int64_t hostSpan) {
+  void run(ArrayRef<Type> totals, int64_t length, bool widens) {
     SmallVector<Sum> sums;
     Value span = tile::ProgramIdOp::create(b, 0U);
     for (Type total : totals) {
@@ -41,9 +41,10 @@ public:
       span = arith::SubIOp::create(b, span, sum.spans);
       sums.push_back(sum);
     }
-    if (hostSpan)
+    if (length > 1)
       for (const Sum &sum : sums)
-        addInTurn(sum, hostSpan);
+        addInTurn(sum, length,
+                  widens ? b.getF64Type() : elementOf(sum.partials));
     else
       addAtOnce(sums);
     func::ReturnOp::create(b);
@@ -80,8 +81,7 @@ private:
       store(sum, total, sum.span, sum.isOwn);
   }
 
-  /// The partials are added one after the other, which float64 can bear.
-  void addInTurn(const Sum &sum, int64_t length) {
+  void addInTurn(const Sum &sum, int64_t length, Type element) {
     OpBuilder::InsertionGuard guard(b);
     b.setInsertionPointToStart(
         scf::IfOp::create(b, sum.isOwn, /*withElseRegion=*/false).thenBlock());
@@ -94,14 +94,13 @@ private:
     Value inside =
         isBelow(b, range, splat(arith::SubIOp::create(b, sum.columns, column)));
     Value first = add(mul(start, sum.count), column);
-    Value zeros =
-        filled(b, tile::withElementType(range.getType(), b.getF64Type()), 0);
+    Value zeros = filled(b, tile::withElementType(range.getType(), element), 0);
     auto loop = scf::ForOp::create(
         b, index(b, 0), sum.count, index(b, 1), zeros,
         [&](OpBuilder &, Location, Value part, ValueRange totals) {
           Value row = add(first, mul(part, sum.columns));
           Value parts = convertFloat(
-              b, load(sum, add(range, splat(row)), inside), b.getF64Type());
+              b, load(sum, add(range, splat(row)), inside), element);
           scf::YieldOp::create(
               b, arith::AddFOp::create(b, totals[0], parts).getResult());
         });
@@ -141,15 +140,15 @@ private:
 
 } // namespace
 
-OwningOpRef<ModuleOp> createSecondStage(ArrayRef<Type> totals,
-                                        int64_t hostSpan) {
+OwningOpRef<ModuleOp> createSecondStage(ArrayRef<Type> totals, int64_t span,
+                                        bool widens) {
   MLIRContext *context = totals.front().getContext();
   Builder b(UnknownLoc::get(context), context);
   OwningOpRef<ModuleOp> module = ModuleOp::create(b.getLoc());
   b.setInsertionPointToEnd(module->getBody());
   SecondStage(
       func::FuncOp::create(b, "normc_second_stage", b.getFunctionType({}, {})))
-      .run(totals, hostSpan);
+      .run(totals, span, widens);
   return module;
 }
 

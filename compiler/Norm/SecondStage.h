@@ -9,10 +9,11 @@
 
 namespace normc {
 
-/// Its parameters are those of RowLayout::visitSecondStage. On a CPU a program
-/// takes `hostSpan` columns, and on a GPU, for which that is zero, one.
+/// Its parameters are those of RowLayout::visitSecondStage. A program takes
+/// `span` columns. With several it adds their partials in turn, in float64 if
+/// it `widens`. With one, its threads share the partials out.
 mlir::OwningOpRef<mlir::ModuleOp>
-createSecondStage(llvm::ArrayRef<mlir::Type> totals, int64_t hostSpan);
+createSecondStage(llvm::ArrayRef<mlir::Type> totals, int64_t span, bool widens);
 
 } // namespace normc
 

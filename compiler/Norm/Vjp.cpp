@@ -1,5 +1,6 @@
 #include "compiler/Norm/Vjp.h"
 
+#include "compiler/Norm/Accuracy.h"
 #include "compiler/Norm/Adjoints.h"
 #include "compiler/Norm/Arithmetic.h"
 #include "compiler/Norm/Functions.h"
@@ -178,12 +179,19 @@ LogicalResult turnIntoBackward(func::FuncOp function, const Saved &saved,
   for (auto [index, gradient] : llvm::zip(wanted, *gradients))
     gradient = convertFloat(b, gradient, outgoing[index]);
   setResults(function, *gradients, dims);
+  if (llvm::any_of(outgoing, [](Type type) {
+        return type && type.getIntOrFloatBitWidth() > 16;
+      }))
+    for (Operation &op : body.without_terminator())
+      setAccuracy(&op, Accuracy::Full);
 
   for (auto [value, argument] : given)
     value.replaceAllUsesWith(argument);
   b.setInsertionPointToStart(&body);
   for (auto [sum, argument] : rounded)
     sum.replaceAllUsesWith(convertFloat(b, argument, sum.getType()));
+  eraseDeadOps(body);
+  mergeSums(body, norm::isRowwise(function));
   eraseDeadOps(body);
   if (norm::isRowwise(function))
     finishRows(function, saved, wanted);

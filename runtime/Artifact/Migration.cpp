@@ -99,9 +99,9 @@ private:
       return steps;
 
     std::string key = targetOf(variant);
-    Grid grid =
-        layout.visitSecondStage(key.starts_with("x86") ? 64 : 1,
-                                [&](Slot slot) { second.push_back(slot); });
+    Grid grid = layout.visitSecondStage(
+        key.starts_with("x86") ? 64 : 1, /*isOneOfTwo=*/false,
+        [&](Slot slot) { second.push_back(slot); });
     for (unsigned result : summed) {
       key += results.at(result).at("dtype").get<std::string>();
       variant["buffers"].push_back(layout.inputs + result);

@@ -46,6 +46,7 @@ uint16_t roundPairToFloat8(float high, float low) {
 float flush(float x) { return std::fpclassify(x) == FP_SUBNORMAL ? x * 0 : x; }
 float rsqrt(float x) { return static_cast<float>(1 / std::sqrt(double{x})); }
 float flushedExp2(float x) { return flush(std::exp2(x)); }
+float flushedLog2(float x) { return std::log2(flush(x)); }
 float flushedReciprocal(float x) { return flush(1 / flush(x)); }
 
 uint32_t threadId() { return block().threadId(); }
@@ -162,6 +163,8 @@ std::vector<HostSymbol> getSimulatorSymbols() {
       symbol("sim.nvvm.ex2.approx.ftz.f32", flushedExp2),
       symbol("sim.nvvm.rcp.approx.ftz.f", flushedReciprocal),
       symbol("sim.nvvm.ex2.approx.f32", [](float x) { return std::exp2(x); }),
+      symbol("sim.nvvm.lg2.approx.f", [](float x) { return std::log2(x); }),
+      symbol("sim.nvvm.lg2.approx.ftz.f", flushedLog2),
       symbol("sim.nvvm.rsqrt.approx.f", rsqrt),
 
       symbol("sim.amdgcn.workitem.id.x", threadId),
@@ -179,6 +182,7 @@ std::vector<HostSymbol> getSimulatorSymbols() {
       symbol("sim.amdgcn.s.waitcnt", [](uint32_t) {}),
       symbol("sim.amdgcn.sched.barrier", [](uint32_t) {}),
       symbol("sim.amdgcn.exp2.f32", flushedExp2),
+      symbol("sim.amdgcn.log.f32", flushedLog2),
       symbol("sim.amdgcn.rcp.f32", flushedReciprocal),
       symbol("sim.amdgcn.rsq.f32", [](float x) { return rsqrt(flush(x)); }),
   };

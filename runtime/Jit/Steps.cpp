@@ -8,24 +8,44 @@
 
 namespace normc {
 
-/// Few threads an element, so that a warp reads neighbouring elements.
-static constexpr const char *gpuSchedule =
-    "threads_per_row=16,rows_per_block=8,vector_width=1,BLOCK_SIZE_N=";
+namespace {
 
-/// The columns of one program.
-static constexpr int32_t cpuSpan = 64;
+/// A second-stage reduction.
+struct SecondStage {
+  /// The columns of one program.
+  int32_t span;
+  std::string schedule;
+};
 
-static const TypedKernel &findSecondStage(llvm::ArrayRef<DType> totals,
-                                          bool onCpu) {
+/// The sums of a sample or of a head have many elements with few partials each.
+/// So a GPU then has two kernels, of which a launch may need only one.
+std::vector<SecondStage> listStages(const Place &place, bool hasGroups) {
+  if (place.isCpu)
+    return {{64}};
+  TargetInfo target = targetFor(place);
+  // Few threads an element, so that a warp reads neighbouring elements.
+  std::vector<SecondStage> stages{
+      {1, "threads_per_row=16,rows_per_block=8,vector_width=1,BLOCK_SIZE_N=" +
+              std::to_string(target.profile.secondStageChunk)}};
+  if (hasGroups)
+    stages.push_back({256, "rows_per_block=4,vector_width=1,threads_per_row=" +
+                               std::to_string(target.lanes)});
+  return stages;
+}
+
+const TypedKernel &findSecondStage(llvm::ArrayRef<DType> totals, int32_t span,
+                                   bool widens) {
   Key key;
-  key.add(onCpu);
+  key.add(span);
+  key.add(widens);
   for (DType total : totals)
     key.add(total);
   return immortal<Memo<TypedKernel>>().get(key.str(), [&] {
-    return std::make_unique<TypedKernel>(
-        typeSecondStage(totals, onCpu ? cpuSpan : 0));
+    return std::make_unique<TypedKernel>(typeSecondStage(totals, span, widens));
   });
 }
+
+} // namespace
 
 Program<KernelRequest> listSteps(const BoundCall &call,
                                  const VariantRequest &request) {
@@ -44,23 +64,22 @@ Program<KernelRequest> listSteps(const BoundCall &call,
     totals.push_back(
         signature.getTensor(program.buffers.back(), Sharing()).dtype);
   }
-  bool onCpu = request.place->isCpu;
-  std::vector<Slot> parameters;
-  Grid grid = layout.visitSecondStage(
-      onCpu ? cpuSpan : 1, [&](Slot slot) { parameters.push_back(slot); });
-  std::string schedule;
-  if (!onCpu)
-    schedule =
-        gpuSchedule +
-        std::to_string(targetFor(*request.place).profile.secondStageChunk);
-  // It assumes nothing, so one kernel serves any shapes.
-  std::vector<Assumption> nothing(parameters.size());
-  program.steps.push_back({parameters,
-                           grid,
-                           {findSecondStage(totals, onCpu),
-                            {.place = request.place,
-                             .assumptions = nothing,
-                             .schedule = schedule}}});
+  const Place &place = *request.place;
+  std::vector<SecondStage> stages =
+      listStages(place, layout.rank > layout.looped);
+  for (const auto &[span, schedule] : stages) {
+    std::vector<Slot> parameters;
+    Grid grid =
+        layout.visitSecondStage(span, stages.size() > 1,
+                                [&](Slot slot) { parameters.push_back(slot); });
+    // It assumes nothing, so one kernel serves any shapes.
+    std::vector<Assumption> nothing(parameters.size());
+    program.steps.push_back(
+        {parameters,
+         grid,
+         {findSecondStage(totals, span, /*widens=*/place.isCpu),
+          {.place = &place, .assumptions = nothing, .schedule = schedule}}});
+  }
   return program;
 }
 

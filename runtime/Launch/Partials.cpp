@@ -51,14 +51,38 @@ void Signature::arrange(bool wantsPersistence) {
   }
 }
 
-Sharing Signature::share(int64_t residentBlocks, int64_t rowsPerBlock,
+/// The blocks for each group that end soonest. A grid that does not fill the
+/// GPU can lose to one that takes it in several full waves.
+static int64_t fillWaves(int64_t groups, int64_t iterations, int64_t resident) {
+  // A block's start and its partials take about so many iterations.
+  constexpr int64_t overhead = 4, mostWaves = 8;
+  int64_t best = 1, least = INT64_MAX;
+  for (int64_t waves = 1; waves <= mostWaves; ++waves) {
+    int64_t blocks = std::max<int64_t>(waves * resident / groups, 1);
+    int64_t time = ceilDiv(groups * blocks, resident) *
+                   (ceilDiv(iterations, blocks) + overhead);
+    // More partials must be worth their memory.
+    if (time + time / 16 < least) {
+      best = blocks;
+      least = time;
+    }
+  }
+  return best;
+}
+
+Sharing Signature::share(int64_t residentBlocks, const Schedule &schedule,
                          bool onCpu) const {
   if (!looped)
     return {};
+  int64_t rowsPerBlock = schedule.rowsPerBlock, groups = countGroups();
   int64_t needed = ceilDiv(countSharedRows(), rowsPerBlock);
   // On a CPU, a partial costs about as much as a row.
   int64_t useful = onCpu ? needed / 4 : needed;
-  int64_t blocks = std::min(useful, residentBlocks / countGroups());
+  // A second wave would run in the margin.
+  bool hasWaves = groups > 1 && residentBlocks && !onCpu && !schedule.margin;
+  int64_t blocks =
+      std::min(useful, hasWaves ? fillWaves(groups, needed, residentBlocks)
+                                : residentBlocks / groups);
   // So that the rows of a program are misaligned alike.
   int64_t step = policy.period / std::gcd(policy.period, rowsPerBlock);
   return {std::max(blocks / step * step, step), rowsPerBlock};

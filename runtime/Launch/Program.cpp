@@ -40,8 +40,8 @@ static void launchSteps(const LoadedProgram &program, const normc_call &call,
 void run(const LoadedProgram &program, const Signature &signature,
          const normc_call &call, const Place &place, DLDevice device) {
   const LoadedKernel &main = *program.getMain();
-  Sharing sharing = signature.share(main.countResidentBlocks(),
-                                    main.schedule.rowsPerBlock, place.isCpu);
+  Sharing sharing =
+      signature.share(main.countResidentBlocks(), main.schedule, place.isCpu);
   uint64_t bytes = 0;
   for (int32_t operand : program.buffers) {
     View &view =

@@ -282,7 +282,11 @@ uint64_t Signature::evaluate(Slot slot, const Sharing &sharing) const {
     return sharing.buffers.at(slot.operand - entries.size());
   };
   auto countSpans = [&](const PartialSums &sums) {
-    return sums.elements
+    // A thread adds these up in turn, in a few microseconds.
+    constexpr int64_t fewPartials = 32;
+    bool fits = slot.kind < Slot::FittingSpans ||
+                (sums.count <= fewPartials) == (slot.axis > 1);
+    return sums.elements && fits
                ? sums.elements / sums.columns * ceilDiv(sums.columns, slot.axis)
                : 0;
   };
@@ -321,8 +325,10 @@ uint64_t Signature::evaluate(Slot slot, const Sharing &sharing) const {
   case Slot::Formula:
     throw Failure(ErrorKind::File, "a kernel takes a formula, and has none");
   case Slot::Spans:
+  case Slot::FittingSpans:
     return countSpans(buffer());
   case Slot::AllSpans:
+  case Slot::AllFittingSpans:
     break;
   }
   int64_t spans = 0;

@@ -7,6 +7,7 @@
 #include "runtime/Launch/Broadcast.h"
 #include "support/Layout.h"
 #include "support/Plan.h"
+#include "support/Schedule.h"
 
 #include <bit>
 
@@ -99,7 +100,8 @@ public:
   void listParameters(Parameters &parameters) const;
 
   /// Of a persistent call. The buffers are left to add.
-  Sharing share(int64_t residentBlocks, int64_t rowsPerBlock, bool onCpu) const;
+  Sharing share(int64_t residentBlocks, const Schedule &schedule,
+                bool onCpu) const;
   /// For the summed result `operand`. They have no address.
   PartialSums describePartials(int32_t operand, int64_t blocks) const;
 

@@ -75,11 +75,17 @@ private:
     // Peeling takes registers, and keeps no bits from one width to the next.
     // But each reduction is a long wait for the other blocks.
     int64_t twelfths = facts.reductions > 1 ? 13 : 16;
-    int64_t bytes = facts.bytesPerElement *
-                    (isPeeled ? length * twelfths / 12 : lengthClass);
-    int64_t blocks = std::min(
-        floorPowerOfTwo(2 * ceilDiv(bytes, profile.usualBlockBytes) - 1),
-        countUsableBlocks());
+    auto countBlocks = [&](int64_t elementBytes) {
+      int64_t bytes =
+          elementBytes * (isPeeled ? length * twelfths / 12 : lengthClass);
+      return std::min(
+          floorPowerOfTwo(2 * ceilDiv(bytes, profile.usualBlockBytes) - 1),
+          countUsableBlocks());
+    };
+    int64_t blocks = countBlocks(facts.bytesPerElement);
+    // What is only needed afterwards is on its way while a cluster waits.
+    if (blocks > 1)
+      blocks = std::max(blocks, countBlocks(facts.bytesRead / length));
     if (!s.blocksPerRow && blocks > 1)
       s.blocksPerRow = blocks;
   }
@@ -128,7 +134,8 @@ private:
     for (int64_t fewer = best - lanes, least = best / 2;
          fewer >= least && fewer > 0 && most < profile.maxRowThreads;
          fewer -= lanes)
-      if (roundUp(vectors, fewer) < roundUp(vectors, best))
+      if (roundUp(vectors, fewer) < roundUp(vectors, best) &&
+          ceilDiv(vectors, fewer) * accessBytes <= profile.maxHeldBytes)
         best = fewer;
     if (pinned.rowsPerBlock <= 1 &&
         (isPeeled ||

@@ -199,7 +199,10 @@ private:
         because("a loop prefetches its next round into the cache");
     } else if (!facts.hasLoops && !pinned.blocksPerSm &&
                facts.reductions >= manyReductions && elements <= fewElements &&
-               2 * elements * facts.bytesPerElement <= profile.maxHeldBytes) {
+               2 * elements * facts.bytesPerElement <= profile.maxHeldBytes &&
+               // With more arithmetic, it would spill.
+               s.vectorWidth * facts.operations / 4 <=
+                   profile.usualRegisters - profile.addressRegisters) {
       hiding.minBlocksPerSm = residentThreads / (s.numWarps * lanes);
       because("registers are rationed, so that other blocks run while one "
               "waits for its many reductions");

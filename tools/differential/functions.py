@@ -65,7 +65,13 @@ def _approximate(name: str, x: Value) -> Value:
     units: Any = 4 if name == "erf" and working is FLOAT64 else 3
     if is_fast:
         units += np.fmin(np.maximum(abs(bounds.low), abs(bounds.high)), 200)
-    result = intervals.loosen(intervals.monotonic(_APPROXIMATE[name], bounds), units, working)
+    exact, rules = intervals.monotonic(_APPROXIMATE[name], bounds), RULES.get()
+    is_narrow = rules.is_row_function and rules.has_halves and working is FLOAT32
+    if is_narrow and name in ("log", "tanh", "erf"):
+        # The less of a relative error of 2^-14 and an absolute one of 2^-21.
+        size = np.maximum(abs(exact.low), abs(exact.high))
+        units += np.fmin(2**10, 8 / np.maximum(size, 2**-20))
+    result = intervals.loosen(exact, units, working)
     if is_fast and name == "sigmoid":
         is_flushed = abs(result.low) < 2.0**working.least_exponent
         result = Interval(np.where(is_flushed, 0, result.low), result.high)

@@ -27,7 +27,9 @@ def evaluate(case: Case, *, is_gpu: bool) -> Expected:
     dtypes = [operand.dtype for operand in case.operands if operand.name in case.parameters()]
     is_wide = case.is_row_function and "float64" in dtypes
     divides = any(word in case.source for word in ("rsqrt", "/", "log", "**"))
-    RULES.set(Rules(case.is_row_function, is_gpu, FLOAT64 if is_wide else FLOAT32, divides))
+    has_halves = any("float16" in text for text in (case.source, *dtypes))
+    default_float = FLOAT64 if is_wide else FLOAT32
+    RULES.set(Rules(case.is_row_function, is_gpu, default_float, divides, has_halves))
     if case.is_row_function:
         return Expected(memories, _run_row_function(case, memories))
     for program in range(case.sizes["P"]):

@@ -36,6 +36,8 @@ class Rules:
     default_float: DType
     divides: bool = False
     """Whether the program may divide by a sum, which is then NaN if it overflows."""
+    has_halves: bool = False
+    """Whether it may round to 16 bits, for which a row function has cheaper functions."""
 
 
 RULES: contextvars.ContextVar[Rules] = contextvars.ContextVar("rules")

@@ -159,7 +159,9 @@ def softplus(input, beta=1.0, threshold=20.0):
 
 @fuse
 def mish(input, inplace=False):
-    return _written(input, input * softplus(input, 1, 40).tanh(), inplace)
+    power = input.clamp_max(20).exp()
+    rise = power * (power + 2)
+    return _written(input, input * (rise / (rise + 2)), inplace)
 
 @fuse
 def relu6(input, inplace=False):

@@ -91,9 +91,10 @@ public:
 
   Value emitFastMath(Builder &b, FastMath function,
                      ValueRange operands) const override {
-    static constexpr std::array<StringLiteral, 5> intrinsics{
-        "llvm.nvvm.div.full", "llvm.nvvm.rsqrt.approx.f",
-        "llvm.nvvm.ex2.approx", "llvm.nvvm.ex2.approx.ftz",
+    static constexpr std::array<StringLiteral, 7> intrinsics{
+        "llvm.nvvm.div.full",        "llvm.nvvm.rsqrt.approx.f",
+        "llvm.nvvm.ex2.approx",      "llvm.nvvm.lg2.approx.f",
+        "llvm.nvvm.ex2.approx.ftz",  "llvm.nvvm.lg2.approx.ftz.f",
         "llvm.nvvm.rcp.approx.ftz.f"};
     return callIntrinsic(b, intrinsics[static_cast<size_t>(function)],
                          operands);

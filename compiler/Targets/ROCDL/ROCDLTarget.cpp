@@ -63,6 +63,10 @@ public:
     Value x = operands[0];
     if (function == FastMath::Exp2)
       return LLVM::Exp2Op::create(b, x);
+    if (function == FastMath::Log2)
+      return LLVM::Log2Op::create(b, x);
+    if (function == FastMath::FlushedLog2)
+      return callIntrinsic(b, "llvm.amdgcn.log", x);
     if (function != FastMath::Rsqrt)
       return callIntrinsic(b,
                            function == FastMath::FlushedExp2
