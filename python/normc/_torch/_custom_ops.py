@@ -10,18 +10,18 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
-from normc._core import _native, _registry
+from normc._core import _registry
 from normc._core._errors import ArgumentError
 from normc._torch import (
     _composite,
-    _gradients,
     _graph_autograd,
+    _launches,
     _layouts,
     _shapes,
     _tensors,
     _transforms,
 )
-from normc._torch._packing import Packed, unpack
+from normc._torch._packing import Packed
 
 _library: Any = torch.library.Library("normc", "DEF")  # type: ignore[no-untyped-call]
 _Function = Callable[..., Any]
@@ -73,15 +73,14 @@ def _implement(
             return record(lambda: run_below(keys, call, rest), call, *rest)
         return run_below(keys, call, rest)
 
+    def directly(*args: Any) -> Any:
+        """Inductor's code has plain tensors, and records no gradient."""
+        if forward_ad._current_level >= 0 or internals._len_torch_dispatch_stack():
+            return operator(*args)
+        return real(Packed(*args[:5]), *args[5:])
+
     _library.impl(name, kernel, "Autograd", with_keyset=True)
-
-
-def _launch(call: Packed, wanted: Sequence[int]) -> _Tensors:
-    template = unpack(call.key, call.arguments)
-    values = template.fill(call.tensors, call.integers, call.reals)
-    parameters = tuple([template.parameters[i] for i in wanted])
-    results = _native.launch(template.kernel, values, template.keywords, parameters)
-    return results if isinstance(results, tuple) else (results,)
+    operator.directly = directly
 
 
 def _fake_launch(call: Packed, wanted: Sequence[int]) -> _Tensors:
@@ -104,49 +103,10 @@ def _transform_launch_out(call: Packed, out: _Tensors) -> None:
         tensor.copy_(result)
 
 
-def _launch_out(call: Packed, out: _Tensors) -> None:
-    template = unpack(call.key, call.arguments)
-    values = template.fill(call.tensors, call.integers, call.reals)
-    _native.launch(template.kernel, (*values, tuple(out)), (*template.keywords, "out"), ())
-
-
 def _record_launch_out(run: Callable[[], None], call: Packed, out: _Tensors) -> None:
     """A graph may be run on tensors that require grad, though it was traced on others."""
     _shapes.refuse_gradients(call, out)
     run()
-
-
-def _launch_backward(
-    call: Packed,
-    operands: str,
-    extents: Sequence[int],
-    results: Sequence[torch.Tensor | None],
-    incoming: Sequence[torch.Tensor | None],
-    returned: Sequence[int],
-) -> _Tensors:
-    template = unpack(call.key, call.arguments)
-    described = _layouts.read_operands(operands, extents)
-    tensors = [
-        operand.stand_in() if tensor is None else tensor
-        for tensor, operand in zip(call.tensors, described, strict=True)
-    ]
-    dtypes = {
-        template.parameters[i]: operand.gradient_dtype
-        for i, operand in enumerate(described)
-        if operand.gradient_dtype is not None
-    }
-    values = template.fill(tensors, call.integers, call.reals)
-    backward, saved = _native.prepare_backward(
-        template.kernel, values, template.keywords, dtypes, tuple(results)
-    )
-    launched = dict(zip(sorted(dtypes), _gradients.launch(backward, saved, incoming), strict=True))
-    gradients: list[torch.Tensor] = []
-    for i in returned:
-        gradient = launched[template.parameters[i]]
-        # Shapes that were symbolic may turn out equal, but results must not share memory.
-        is_shared = any(gradient is earlier for earlier in gradients)
-        gradients.append(gradient.clone() if is_shared else gradient)
-    return gradients
 
 
 def _fake_launch_backward(
@@ -174,11 +134,17 @@ _define("call_out", ", Tensor(a!)[] out, bool[] given) -> Tensor[]")
 _implement_composite("call_out", _composite.call_out)
 
 _define("launch", ", int[] wanted) -> Tensor[]")
-_implement("launch", _launch, _fake_launch, _graph_autograd.record_launch, _transform_launch)
+_implement(
+    "launch", _launches.forward, _fake_launch, _graph_autograd.record_launch, _transform_launch
+)
 
 _define("launch_out", ", Tensor(a!)[] out) -> ()")
 _implement(
-    "launch_out", _launch_out, lambda call, out: None, _record_launch_out, _transform_launch_out
+    "launch_out",
+    _launches.forward_into,
+    lambda call, out: None,
+    _record_launch_out,
+    _transform_launch_out,
 )
 
 _define(
@@ -189,7 +155,7 @@ _define(
 )
 _implement(
     "launch_backward",
-    _launch_backward,
+    _launches.backward,
     _fake_launch_backward,
     _graph_autograd.record_backward,
     _graph_autograd.transform_backward,

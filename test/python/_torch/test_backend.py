@@ -56,6 +56,16 @@ def test_a_network_trains_at_any_size_and_the_report_names_its_norms(device, cap
     assert normc.stats().compiles
 
 
+def test_inductors_code_goes_round_the_dispatcher():
+    pytest.importorskip("torch._inductor.codegen.custom_extern_kernel_codegen")
+    from torch._inductor.utils import run_and_get_code
+
+    compiled, x = compile_with()(nn.GroupNorm(2, 4)), image(2, 4, 3, 3).requires_grad_()
+    _, sources = run_and_get_code(lambda: compiled(x).backward(x.detach()))
+    for name, source in zip(["launch", "launch_backward"], sources, strict=True):
+        assert f"normc.{name}.default.directly(" in source
+
+
 @pytest.mark.gpu
 def test_a_training_step_is_replayed_as_a_cuda_graph():
     from torch._inductor.cudagraph_trees import get_manager

@@ -14,6 +14,7 @@ from torch.fx import GraphModule
 
 from normc._torch._backend._report import format_report
 from normc._torch._backend._rewrite import Settings, rewrite
+from normc._torch._backend._wrapper import call_operators_directly
 
 
 def _is_set(variable: str) -> bool:
@@ -45,6 +46,7 @@ class _Backend:
             print(format_report(outcome.decisions), file=sys.stderr)
         if outcome.owns_layout:
             patches["layout_optimization"] = False
+        call_operators_directly()
         compiled: Callable[..., Any] = torch._inductor.compile(module, example_inputs, patches)
         return compiled
 
