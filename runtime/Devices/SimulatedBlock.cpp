@@ -11,13 +11,14 @@ static thread_local SimulatedBlock *active = nullptr;
 SimulatedBlock &SimulatedBlock::current() { return *active; }
 
 SimulatedBlock::SimulatedBlock(const Plan &plan, Entry entry, int64_t warpSize,
-                               const Launch &launch)
+                               size_t codeBytes, const Launch &launch)
     : plan(plan), launch(launch), warpSize(warpSize),
       blockThreads(plan.schedule.blockThreads()),
       sharedMemory(plan.sharedBytes / sizeof(SharedLine) *
                    plan.schedule.countBlocksPerRow()),
       threads(blockThreads * plan.schedule.countBlocksPerRow()) {
-  constexpr size_t stackBytes = 256 << 10;
+  // The code is not optimised, so each of its instructions may spill a vector.
+  size_t stackBytes = (256 << 10) + 4 * codeBytes;
   for (Thread &thread : threads)
     thread.fibre = {
         std::allocator_arg,

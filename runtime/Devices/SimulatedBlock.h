@@ -17,7 +17,7 @@ public:
   using Entry = void (*)(const uint64_t *slots);
 
   SimulatedBlock(const Plan &plan, Entry entry, int64_t warpSize,
-                 const Launch &launch);
+                 size_t codeBytes, const Launch &launch);
   SimulatedBlock(const SimulatedBlock &) = delete;
   SimulatedBlock &operator=(const SimulatedBlock &) = delete;
   ~SimulatedBlock();

@@ -7,9 +7,9 @@ namespace {
 
 class SimulatedKernel : public LoadedKernel {
 public:
-  SimulatedKernel(Plan plan, HostCode code, int64_t warpSize)
+  SimulatedKernel(Plan plan, HostCode code, size_t codeBytes, int64_t warpSize)
       : LoadedKernel(plan.schedule), plan(std::move(plan)),
-        code(std::move(code)), warpSize(warpSize) {}
+        code(std::move(code)), codeBytes(codeBytes), warpSize(warpSize) {}
 
   /// Few, so that small tests take several iterations.
   int64_t countResidentBlocks() const override { return 3; }
@@ -17,7 +17,7 @@ public:
   void launch(const Launch &launch) const override {
     std::array<uint32_t, 3> blocks = countBlocks(launch, plan);
     auto entry = reinterpret_cast<SimulatedBlock::Entry>(code.get());
-    SimulatedBlock simulated(plan, entry, warpSize, launch);
+    SimulatedBlock simulated(plan, entry, warpSize, codeBytes, launch);
     for (uint32_t z = 0; z < blocks[2]; ++z)
       for (uint32_t y = 0; y < blocks[1]; ++y)
         for (uint32_t x = 0; x < blocks[0]; x += schedule.countBlocksPerRow())
@@ -27,14 +27,18 @@ public:
 private:
   Plan plan;
   HostCode code;
+  size_t codeBytes;
   int64_t warpSize;
 };
 
 } // namespace
 
-std::unique_ptr<LoadedKernel>
-makeSimulatedKernel(const Plan &plan, HostCode code, int64_t warpSize) {
-  return std::make_unique<SimulatedKernel>(plan, std::move(code), warpSize);
+std::unique_ptr<LoadedKernel> makeSimulatedKernel(const Plan &plan,
+                                                  HostCode code,
+                                                  size_t codeBytes,
+                                                  int64_t warpSize) {
+  return std::make_unique<SimulatedKernel>(plan, std::move(code), codeBytes,
+                                           warpSize);
 }
 
 } // namespace normc

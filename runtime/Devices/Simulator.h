@@ -17,8 +17,10 @@ struct HostSymbol {
 /// What simulated code must be linked against.
 std::vector<HostSymbol> getSimulatorSymbols();
 
-std::unique_ptr<LoadedKernel>
-makeSimulatedKernel(const Plan &plan, HostCode code, int64_t warpSize);
+std::unique_ptr<LoadedKernel> makeSimulatedKernel(const Plan &plan,
+                                                  HostCode code,
+                                                  size_t codeBytes,
+                                                  int64_t warpSize);
 
 } // namespace normc
 

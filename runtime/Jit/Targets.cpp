@@ -44,7 +44,8 @@ std::unique_ptr<LoadedKernel> loadCompiled(const Place &place,
   HostCode code = linkIntoProcess(artifact);
   return place.isCpu
              ? makeHostKernel(artifact.plan, code)
-             : makeSimulatedKernel(artifact.plan, code, targetFor(place).lanes);
+             : makeSimulatedKernel(artifact.plan, code, artifact.code.size(),
+                                   targetFor(place).lanes);
 }
 
 std::string nameDevice(const Place &place) {

@@ -11,7 +11,7 @@ alignas(16) static std::array<uint32_t, 64> memory;
 
 static SimulatedBlock &block() { return SimulatedBlock::current(); }
 
-static std::string faultOf(SimulatedBlock::Entry entry) {
+static std::string faultOf(SimulatedBlock::Entry entry, size_t codeBytes = 0) {
   auto start = reinterpret_cast<uint64_t>(memory.data());
   std::array<uint64_t, 4> slots{start, 1, 1, 1};
   Region region{"x", 0, start, start + sizeof(memory), true};
@@ -21,7 +21,7 @@ static std::string faultOf(SimulatedBlock::Entry entry) {
   Launch launch{slots, {&region, 1}};
   memory.fill(0);
   try {
-    SimulatedBlock(plan, entry, 32, launch).run({});
+    SimulatedBlock(plan, entry, 32, codeBytes, launch).run({});
   } catch (const Failure &failure) {
     return failure.what();
   }
@@ -94,4 +94,18 @@ TEST(SimulatedBlock, CatchesThreadsThatWaitForever) {
                   block().pause();
               }),
               testing::HasSubstr("wait for each other"));
+}
+
+TEST(SimulatedBlock, HasRoomForTheSpillsOfLongCode) {
+  constexpr size_t words = 1 << 17;
+  auto entry = [](const uint64_t *) {
+    std::array<volatile uint32_t, words> spills;
+    for (volatile uint32_t &word : spills)
+      word = block().threadId();
+    block().waitForBlock();
+    for (uint32_t word : spills)
+      memory[block().threadId()] += word != block().threadId();
+  };
+  EXPECT_EQ(faultOf(entry, /*codeBytes=*/4 * words), "");
+  EXPECT_THAT(memory, testing::Each(0));
 }
