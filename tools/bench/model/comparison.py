@@ -100,7 +100,11 @@ def _widen(built: zoo.Built) -> zoo.Built:
     args, kwargs = tree_map_only(
         Tensor, lambda t: t.float() if t.is_floating_point() else t, inputs
     )
-    return nn.Module.float(copy.deepcopy(model)), args, kwargs
+    wide: Any = nn.Module.float(copy.deepcopy(model))
+    # In float32, attention with shared key heads would keep its scores, which take 40 GB.
+    if getattr(wide, "supports_gradient_checkpointing", False):
+        wide.gradient_checkpointing_enable()
+    return wide, args, kwargs
 
 
 def _check(
@@ -156,15 +160,14 @@ def compare(name: str, job: Job, turn: Any = None, all_compiled: Any = None) -> 
     if all_compiled:
         all_compiled.wait()
     with turn:
-        if built and EAGER in outputs:
-            _check(
-                outputs,
-                Step(_widen(built), CONTENDERS[EAGER], zoo.ZOO[name].trains).collect(),
-                results,
-            )
-        else:
+        try:
+            if not (built and EAGER in outputs):
+                raise LookupError("the stock model gave nothing to check it against")
+            exact = Step(_widen(built), CONTENDERS[EAGER], zoo.ZOO[name].trains).collect()
+            _check(outputs, exact, results)
+        except Exception as error:  # The other models keep their figures.
             for result in results.values():
-                result.fail(LookupError("the stock model gave nothing to check it against"))
+                result.fail(error)
         _release_memory()
         _time(device, steps, results, job)
         steps.clear()
