@@ -171,7 +171,6 @@ void StepEmitter::emitRows() {
 }
 
 void StepEmitter::emitColumns() {
-  reduceRows();
   SmallVector<Sink> perRow, once;
   for (const Sink &sink : step.sinks)
     ((binding.memories[sink.target].getAxes() & setOf(frame.rows)).any()
@@ -189,10 +188,14 @@ void StepEmitter::emitColumns() {
       else
         store(sink.target, value, place, condition);
   };
-  if (!perRow.empty())
+  auto storeRow = [&](Place &row) { storeAll(perRow, row, {}); };
+  // No row depends on a partial result, so it is stored as it is read for that.
+  bool isEarly = frame.role == Frame::Partial && !perRow.empty();
+  bool hasPass = reduceRows(isEarly ? storeRow : function_ref<void(Place &)>());
+  if (!perRow.empty() && !(isEarly && hasPass))
     forEachRound({}, [&](ArrayRef<Place *> rows, State &) {
       for (Place *row : rows)
-        storeAll(perRow, *row, {});
+        storeRow(*row);
     });
   moveTo(*program);
   storeAll(once, *program,

@@ -148,9 +148,11 @@ private:
   mlir::Value reduceLanes(norm::ReduceOp op, Place &place, Place &where);
   void recentre(norm::ReduceOp op, llvm::MutableArrayRef<mlir::Value> state);
   /// Computes the reductions down the rows, with a pass for each that must wait
-  /// for another.
-  void reduceRows();
-  void reduceRows(llvm::ArrayRef<norm::ReduceOp> ops);
+  /// for another. The last pass also gives each row to `alongside`, if that is
+  /// not null. Returns whether there was a pass.
+  bool reduceRows(llvm::function_ref<void(Place &)> alongside);
+  void reduceRows(llvm::ArrayRef<norm::ReduceOp> ops,
+                  llvm::function_ref<void(Place &)> alongside);
 
   const Frames &frames;
   Binding &binding;

@@ -104,7 +104,7 @@ Value StepEmitter::reduceLanes(ReduceOp op, Place &place, Place &where) {
   return all.mean;
 }
 
-void StepEmitter::reduceRows() {
+bool StepEmitter::reduceRows(function_ref<void(Place &)> alongside) {
   DenseMap<Value, size_t> passesBefore;
   SmallVector<SmallVector<ReduceOp>> passes;
   for (Operation &op : binding.function.front().without_terminator()) {
@@ -119,11 +119,12 @@ void StepEmitter::reduceRows() {
     }
     passesBefore[op.getResult(0)] = before;
   }
-  for (ArrayRef<ReduceOp> ops : passes) {
-    reduceRows(ops);
+  for (const SmallVector<ReduceOp> &ops : passes) {
+    reduceRows(ops, &ops == &passes.back() ? alongside : nullptr);
     for (Place *row : heldRows)
       forget(*row);
   }
+  return !passes.empty();
 }
 
 /// Moves the mean by the distances that have been added since it last moved.
@@ -154,7 +155,8 @@ void StepEmitter::recentre(ReduceOp op, MutableArrayRef<Value> state) {
 /// A mean and its squares are Welford's, for all the rows of a round at once.
 /// Their state is the mean, the squares, the count and the distances. The first
 /// distances are from the thread's first element.
-void StepEmitter::reduceRows(ArrayRef<ReduceOp> ops) {
+void StepEmitter::reduceRows(ArrayRef<ReduceOp> ops,
+                             function_ref<void(Place &)> alongside) {
   moveTo(*program);
   if (!frame.loops)
     forEachRound({}, [](ArrayRef<Place *>, State &) {});
@@ -202,6 +204,8 @@ void StepEmitter::reduceRows(ArrayRef<ReduceOp> ops) {
     for (auto [op, start] : llvm::zip(ops, starts))
       if (ReduceOp(op).getKind() == Reduction::Mean)
         recentre(op, MutableArrayRef(state).drop_front(start));
+    for (Place *row : alongside ? rows : ArrayRef<Place *>())
+      alongside(*row);
   });
 
   bool isShared = frame.schedule.rowsPerBlock > 1;

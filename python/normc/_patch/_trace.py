@@ -53,7 +53,7 @@ class Plan:
     """The operands that the layer changes unseen by autograd, as PyTorch does running statistics.
     A backward that has yet to run may have kept them, and would otherwise fail."""
     copied: tuple[int, ...] = ()
-    """The other buffers. DDP, or a call in training mode, may overwrite them before the backward."""
+    """The other buffers. DDP, or a call in training, may overwrite them before the backward."""
 
 
 def make_plan(

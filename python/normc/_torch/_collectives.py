@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-import torch.distributed._functional_collectives  # It registers the operators, for fake tensors too.
+import torch.distributed._functional_collectives  # It registers the operators and their fakes.
 
 _operators: Any = torch.ops._c10d_functional
 
@@ -29,7 +29,7 @@ class _Exchange(torch.autograd.Function):
         return _exchange(gradient, not ctx.gathers, *ctx.group), None, None, None
 
     @staticmethod
-    def vmap(info: Any, dims: Sequence[Any], tensor: torch.Tensor, *rest: Any) -> tuple[Any, int]:  # type: ignore[override]
+    def vmap(info: Any, dims: Sequence[Any], tensor: torch.Tensor, *rest: Any) -> tuple[Any, int]:
         return _exchange(tensor.movedim(dims[0], 1), *rest), 1
 
 
@@ -56,7 +56,7 @@ def gather(partials: Sequence[torch.Tensor], groups: Sequence[Any]) -> list[torc
         packed = torch.cat([partial.reshape(1, partial.numel()) for partial in alike.values()], 1)
         for group in groups:
             packed = _exchange(packed, True, group.size(), group.group_name)
-        parts = packed.split([partial.numel() for partial in alike.values()], 1)
+        parts = packed.split([partial.numel() for partial in alike.values()], 1)  # type: ignore[no-untyped-call]
         for (i, partial), part in zip(alike.items(), parts, strict=True):
             found[i] = part.reshape(len(packed), *partial.shape)
     return [found[i] for i in range(len(partials))]

@@ -15,7 +15,7 @@ from normc._torch._packing import Packed, pack
 
 
 def intercept(kernel: _native.Kernel, /, *args: Any, **kwargs: Any) -> Any:
-    """Takes over a call that the extension has found to be traced or transformed, or to lack memory."""
+    """Takes over a call that is traced or transformed, or whose tensors have no memory."""
     return call(kernel, [*map(_plain, args)], {k: _plain(value) for k, value in kwargs.items()})
 
 
@@ -44,7 +44,7 @@ def _update(tensor: torch.Tensor, value: torch.Tensor) -> None:
         while functorch.is_gradtrackingtensor(bare):
             bare = functorch.get_unwrapped(bare)
         if not any(map(functorch.is_functorch_wrapped_tensor, (tensor, bare))):
-            with torch._C._DisableFuncTorch():  # type: ignore[attr-defined]
+            with torch._C._DisableFuncTorch():
                 tensor.copy_(bare)
             return
     tensor.copy_(value)

@@ -58,7 +58,7 @@ def forward(call: Packed) -> _Tensors:
 
 def _launch_functionally(call: Packed) -> _Tensors:
     """`torch.func.functionalize` takes no autograd Function, and a launch changes nothing."""
-    level: Any = FunctorchFunctionalizeAPI(retrieve_current_functorch_interpreter())  # type: ignore[no-untyped-call]
+    level: Any = FunctorchFunctionalizeAPI(retrieve_current_functorch_interpreter())  # type: ignore[arg-type]
     tensors = list(level.unwrap_tensors(tuple(call.tensors)))
     with level.redispatch_to_next():
         results = torch.ops.normc.launch.default(*call._replace(tensors=tensors), [])
@@ -111,7 +111,7 @@ def _pick(tangents: Mapping[int, Any]) -> dict[int, torch.Tensor]:
 @contextlib.contextmanager
 def _take_primals(ctx: Any) -> Iterator[list[Any]]:
     """PyTorch turns forward mode off in a `jvp`, which would lose the tangents of outer levels."""
-    with forward_ad._set_fwd_grad_enabled(True):  # type: ignore[no-untyped-call]
+    with forward_ad._set_fwd_grad_enabled(True):
         yield [
             forward_ad.unpack_dual(t, level=0).primal  # type: ignore[no-untyped-call]
             if t is not None and t.is_floating_point()
@@ -185,7 +185,7 @@ class _Forward(torch.autograd.Function):
         return tuple(map(found.get, range(ctx.total)))
 
     @staticmethod
-    def vmap(info: Any, dims: _Dims, constants: _Constants, *tensors: Any) -> tuple[Any, ...]:  # type: ignore[override]
+    def vmap(info: Any, dims: _Dims, constants: _Constants, *tensors: Any) -> tuple[Any, ...]:
         return _map_forward(constants, info.batch_size, dims[1:], tensors)
 
 
@@ -228,5 +228,5 @@ class _Backward(torch.autograd.Function):
         return tuple(map(total.get, wanted))
 
     @staticmethod
-    def vmap(info: Any, dims: _Dims, constants: _Constants, *tensors: Any) -> tuple[Any, ...]:  # type: ignore[override]
+    def vmap(info: Any, dims: _Dims, constants: _Constants, *tensors: Any) -> tuple[Any, ...]:
         return _map_backward(constants, info.batch_size, dims[1:], tensors)

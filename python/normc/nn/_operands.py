@@ -1,4 +1,4 @@
-"""Readies the operands of a module: quantised and jagged ones, and parameters that have no memory."""
+"""Readies the operands of a module: quantised or jagged ones, and parameters with no memory."""
 
 from collections.abc import Callable
 from typing import Any

@@ -66,3 +66,10 @@ def test_gradients_for_few_and_for_many_samples(backend, form, shape):
     shapes = shape, (shape[0], 1, shape[2]), shape[2:]
     operands = [random(*own, seed=i, device=backend.device) for i, own in enumerate(shapes)]
     check_training(modulated if form == "rows" else function, formula, *operands)
+
+
+def test_a_gradient_that_needs_no_sum_is_stored_in_the_pass_that_takes_the_sums(sh):
+    image = "bf16[8,64,56,56]:channels_last"
+    call = "batch_norm", f"x={image}", f"residual={image}", "training=True", "activation=relu"
+    text = sh.succeeds("compile", *call, "--backward", "--target=sm_90", "--emit=tile").stdout
+    assert text.split("func.func")[1].count("scf.for") == 1

@@ -12,7 +12,7 @@ from ..devices import Device
 from ..environment import empty_caches, open_device
 from ..fusions.cases import Fusion
 from ..fusions.measure import LIMIT, measure
-from ..operations.common import compiled
+from ..operations.common import Function, compiled
 from . import rows
 from .cases import MORE, STANDARD, SUITES, Case
 
@@ -37,7 +37,7 @@ def _run(
     device: Device, case: Case, args: argparse.Namespace, trains: bool
 ) -> tuple[list[float], bool]:
     """Returns the time of each column, and whether normc was right."""
-    contenders = {TENSORS: normc.fuse(case.formula)}
+    contenders: dict[str, Function] = {TENSORS: normc.fuse(case.formula)}
     if as_rows := getattr(rows, case.formula.__name__, None):
         contenders[ROWS] = as_rows
     if not args.alone:
