@@ -22,3 +22,4 @@ def register() -> None:
     _import_hooks.after_import("torch", _loader("_custom_ops:"))
     # Importing Dynamo takes seconds, so this waits until the program does it.
     _import_hooks.after_import("torch._dynamo", _loader("_dynamo:"))
+    _import_hooks.after_import("torch._inductor.lowering", _loader("_inductor:"))

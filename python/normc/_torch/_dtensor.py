@@ -128,8 +128,8 @@ def reshape_rows(tensor: DTensor, count: int, row_shape: Sequence[Any]) -> DTens
 
 
 def _join(share: Any, mesh: Any, placements: Sequence[Placement], shape: Sequence[Any]) -> DTensor:
-    strides = torch.empty(shape, device="meta").stride()
-    return Dealing(placements, placements).join(share, mesh, shape, strides)
+    whole = torch.empty(shape, device="meta")
+    return Dealing(placements, placements).join(share, mesh, whole.shape, whole.stride())
 
 
 def _find_mesh(call: Packed, tensors: Sequence[Any]) -> Any:

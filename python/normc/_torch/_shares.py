@@ -20,15 +20,19 @@ class Dealing:
     """It is partial where a tensor serves several ranks, and so gets a part from each."""
 
     def take(self, tensor: DTensor) -> torch.Tensor:
+        if torch.compiler.is_dynamo_compiling():  # A compiled graph has no second derivative.
+            return _move(tensor, self.placements).to_local(grad_placements=self.of_gradient)
         return _Take.apply(tensor, self)  # type: ignore[no-any-return, no-untyped-call]
 
-    def join(self, share: Any, mesh: Any, shape: Sequence[Any], strides: Sequence[Any]) -> DTensor:
+    def join(self, share: Any, mesh: Any, shape: Any, strides: Any) -> DTensor:
         """The whole's shape cannot be told from that of an uneven share."""
         # Each rank gets the whole gradient of a copy, and the ranks' parts are added up later.
         copied = [i for i, placement in enumerate(self.of_gradient) if placement.is_partial()]
         if copied and share.requires_grad:
             counts = not any(mesh.get_coordinate()[i] for i in copied)
             share = share.where(share.new_full((), counts, dtype=torch.bool), share.detach())
+        if torch.compiler.is_dynamo_compiling():
+            return DTensor.from_local(share, mesh, self.placements, shape=shape, stride=strides)
         whole = _Whole(mesh, self.placements, torch.Size(shape), tuple(strides))
         return _Join.apply(share, self.placements, whole, self)  # type: ignore[no-any-return, no-untyped-call]
 

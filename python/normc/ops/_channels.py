@@ -157,7 +157,7 @@ def launch_over(
         dims = tuple(range(-len(_operands.check_shapes(x, {}, parameters)[1]), 0))
     else:
         shape = _operands.shape_of_floats(x, "x")
-        listed = dim if isinstance(dim, tuple | list) else (dim,)
+        listed = dim if isinstance(dim, (tuple, list)) else (dim,)
         dims = tuple([_operands.as_int(each, "dim") for each in listed])
         if not dims or not all(-len(shape) <= each < len(shape) for each in dims):
             raise ArgumentError(f"'dim' is {dim}, but 'x' has shape {shape}")

@@ -101,7 +101,9 @@ def a_patched_layer_places_its_result_as_the_stock_one_does(mesh):
 
         def forward(self, x):
             wide = x.float()
-            return (wide * (wide.square().mean(-1, True) + self.eps).rsqrt()).to(x.dtype)
+            return (wide * (wide.square().sum(-1, True) / x.shape[-1] + self.eps).rsqrt()).to(
+                x.dtype
+            )
 
     x = spread(random(4, 8), mesh, Shard(1))
     for layer in distribute_module(torch.nn.LayerNorm(8), mesh), WrittenNorm():

@@ -48,7 +48,7 @@ def compile_with(**options):
 def test_a_network_trains_at_any_size_and_the_report_names_its_norms(device, capsys):
     inputs = [image(*shape, device=device) for shape in [(3, 4, 7, 9), (5, 4, 10, 6)]]
     check_model(Network(checkpoints=True).to(device), compile_with(dynamic=True), *inputs)
-    assert capsys.readouterr().err.splitlines()[-3:] == [
+    assert [line for line in capsys.readouterr().err.splitlines() if " took " in line][:3] == [
         "normc took 2 of the 2 norm(s) in a graph",
         "  took 1 x batch_norm of float32[3, 8, 5, 7]: add, batch_norm, relu",
         "  took 1 x group_norm of float32[3, 8, 5, 7]: add, group_norm, add, silu",

@@ -25,7 +25,8 @@ SCRIPT = """
         timeout = datetime.timedelta(seconds=120)
         dist.init_process_group("gloo", store=store, rank=rank, world_size=RANKS, timeout=timeout)
         mesh = init_device_mesh("cpu", (RANKS,))
-        for name, case in CASES.items():
+        # FSDP2 goes last, as an older PyTorch fails it on the CPU.
+        for name, case in sorted(CASES.items(), key=lambda item: "fsdp" in item[0]):
             try:
                 case(mesh)
                 failure = None
