@@ -23,6 +23,7 @@ Environment:
   NORMC_TARGET            the default for --target
   NORMC_CACHE_DIR         where compiled kernels are kept
   NORMC_TUNING_FILE       where tuned schedules are kept
+  NORMC_AVX512            0 to compile for this CPU without AVX-512
   NORMC_DEPENDENT_LAUNCH  0 to turn off programmatic dependent launch (PDL)
 
 `normc COMMAND --help` describes a command.)";

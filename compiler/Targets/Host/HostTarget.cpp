@@ -65,6 +65,12 @@ class HostTarget : public Target {
 public:
   HostTarget() {
     llvm::StringMap<bool> found = llvm::sys::getHostCPUFeatures();
+    if (const char *allowed = std::getenv("NORMC_AVX512");
+        allowed && StringRef(allowed) == "0")
+      for (auto &feature : found)
+        feature.second &= !feature.first().starts_with("avx512") &&
+                          !feature.first().starts_with("avx10") &&
+                          !feature.first().starts_with("amx");
     lanes = found.lookup("avx512bw") ? 16 : found.lookup("avx") ? 8 : 4;
     hasBFloat16 = found.lookup("avx512bf16");
     std::vector<std::string> flags;
