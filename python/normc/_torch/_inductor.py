@@ -29,4 +29,4 @@ def _keep_strides(node: Any, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
 
 if torch.__version__ < "2.8":
     for _operator in torch.ops.normc.launch, torch.ops.normc.launch_backward:
-        lowering.make_fallback(_operator.default, _keep_strides, warn=False)
+        lowering.make_fallback(_operator.default, _keep_strides, warn=False)  # type: ignore[no-untyped-call]
