@@ -1,5 +1,6 @@
 """How a loop of calls is replayed and timed, on a GPU and on the CPU."""
 
+import gc
 import platform
 import re
 import time
@@ -32,6 +33,12 @@ class _Graph:
 
     def __call__(self) -> None:
         self.graph.replay()
+
+
+def collect_graphs() -> None:
+    """A graph that the collector freed during a later capture would break that capture."""
+    gc.collect()
+    gc.freeze()
 
 
 class Gpu:

@@ -1,12 +1,11 @@
 """Times norms over other axes than the last, beside the limit of a copy and the peers."""
 
 import argparse
-import gc
 import math
 import statistics
 import sys
 
-from ..devices import Device
+from ..devices import Device, collect_graphs
 from ..environment import DTYPES, empty_caches, open_device
 from ..operations.common import OURS
 from ..results import Timing
@@ -51,9 +50,7 @@ def _run(device: Device, case: Case, args: argparse.Namespace, trains: bool) -> 
         except Exception as error:  # Such as a peer that is not installed.
             failures[name] = Timing.failed(error)
     timings = measure(device, case, DTYPES[args.dtype], contenders, trains)
-    # A graph that the collector freed during a later capture would break that capture.
-    gc.collect()
-    gc.freeze()
+    collect_graphs()
     return timings | failures
 
 

@@ -1,14 +1,13 @@
 """Times functions as users write them, in bfloat16, beside their limits and torch.compile."""
 
 import argparse
-import gc
 import math
 import statistics
 import sys
 
 import normc
 
-from ..devices import Device
+from ..devices import Device, collect_graphs
 from ..environment import empty_caches, open_device
 from ..fusions.cases import Fusion
 from ..fusions.measure import LIMIT, measure
@@ -46,9 +45,7 @@ def _run(
     shape = max(case.shape[0] // shrink, 1), case.shape[-1]
     fusion = Fusion(case.make_inputs, case.formula, contenders[TENSORS], backward_passes=None)
     timings = measure(device, fusion, contenders, shape, trains, device.default_rounds)
-    # A graph that the collector freed during a later capture would break that capture.
-    gc.collect()
-    gc.freeze()
+    collect_graphs()
     errors = {name: timing.error for name, timing in timings.items() if timing.error}
     for name, error in errors.items():
         print(f"{case}: {name} failed: {error}")

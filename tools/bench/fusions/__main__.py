@@ -1,9 +1,9 @@
 """Times each fused operator in bfloat16, beside its own limit and torch.compile of its formula."""
 
 import argparse
-import gc
 import sys
 
+from ..devices import collect_graphs
 from ..environment import empty_caches, open_device
 from ..operations.common import OURS, compiled
 from .cases import BLOCK, FUSIONS, SAMPLES
@@ -49,9 +49,7 @@ def report(args: argparse.Namespace) -> bool:
                 if timing.error:
                     print(f"  {who} failed: {timing.error}")
             succeeded &= not timings[OURS].error
-            # A graph that the collector freed during a later capture would break that capture.
-            gc.collect()
-            gc.freeze()
+            collect_graphs()
     return succeeded
 
 

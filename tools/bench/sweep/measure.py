@@ -1,6 +1,5 @@
 """The points of the sweep, and how each is timed."""
 
-import gc
 import math
 import multiprocessing
 import os
@@ -12,7 +11,7 @@ import torch
 
 from ..accuracy import Reference
 from ..cases import TRAINING
-from ..devices import Device
+from ..devices import Device, collect_graphs
 from ..kernels import COPIES, COPY_PASSES, prepare
 from ..operations import OPERATIONS
 from ..operations.common import OURS, Function, Inputs, Operation
@@ -111,7 +110,5 @@ def measure_points(
                 point.speeds[name] = _speed(device, function, sets, check, passes)
             except Exception as error:  # Whatever stops one contender is its result.
                 point.errors[name] = str(Timing.failed(error).error)
-        # A graph that the collector freed during a later capture would break that capture.
-        gc.collect()
-        gc.freeze()
+        collect_graphs()
         yield point
