@@ -48,7 +48,7 @@ class constexpr:
 
 @dataclasses.dataclass(frozen=True)
 class dtype:
-    """An element type. It can also be an argument of a kernel, or a captured constant."""
+    """An element type. It can also be an argument of a kernel, or a global that one reads."""
 
     name: str
 

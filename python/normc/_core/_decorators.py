@@ -29,10 +29,11 @@ def jit(
     do_not_specialize: Iterable[str | int] | None = None,
     **options: object,
 ) -> object:
-    """Makes a pointer-level kernel, or a helper that other kernels can call.
+    """Makes a pointer-level kernel, as `triton.jit` does, or a helper for such kernels.
 
-    Launch it as `kernel[grid](...)`. The grid is one to three program counts, or a function from
-    a dict of the arguments to those. A launch also takes `schedule=` and the hint `num_warps=`.
+    Launch it as `kernel[grid](...)`. The grid is a tuple of one to three program counts. It may
+    also be a function that takes a dict of the arguments, and returns that tuple. A launch also
+    takes `schedule=` and the hint `num_warps=`. The kernel has no derived backward.
 
     Args:
         do_not_specialize: The parameters, by name or index, whose values and alignment must
@@ -49,7 +50,10 @@ def jit(
 
 
 def rowwise(function: Callable[..., object]) -> Kernel:
-    """Makes a row function: it maps over the last axis, and the other axes broadcast.
+    """Compiles a function of one row into kernels, for its forward and its backward.
+
+    The result is a row function. Its body uses `normc.language`, and sees the last axis of each
+    tensor. The other axes broadcast.
 
     A call returns new tensors, or fills those given as `out=`. It also takes `schedule=` and
     the hint `num_warps=`.
@@ -58,7 +62,11 @@ def rowwise(function: Callable[..., object]) -> Kernel:
 
 
 def fuse(function: Callable[..., object]) -> Kernel:
-    """Makes a tensor function: plain PyTorch on whole tensors, compiled into fused kernels.
+    """Compiles a function in plain PyTorch into fused kernels, for its forward and its backward.
+
+    The result is a tensor function. It takes whole tensors, and may reduce over any dimensions.
+    normc reads the function's source, so define it in a file or a notebook. The first call
+    compiles it. Its attribute `__wrapped__` is the plain function.
 
     A call returns new tensors, or fills those given as `out=`. It also takes `schedule=`.
     """

@@ -46,25 +46,35 @@ class Module:
 
 
 def parse(text: str) -> Module:
-    """Returns the kernels that `text` defines, as attributes."""
+    """Returns an object whose attributes are the kernels that the source `text` defines.
+
+    The text is parsed, and never run. Use this for a kernel that has no source file.
+    """
     if not isinstance(text, str):
         raise ArgumentError(f"parse() takes source text as a str, not {type(text).__name__}")
     return Module(text.encode(), "<string>")
 
 
 def load(path: str | os.PathLike[str]) -> Module:
-    """Returns the kernels of a source file or a `.normc` artifact, as attributes."""
+    """Returns an object whose attributes are the kernels of a source file or a `.normc` artifact.
+
+    A source file is parsed, and never run. An artifact's kernels never compile: a call that it has
+    no code for is an error. An artifact holds machine code, so load only one that you trust.
+    """
     return Module(Path(path).read_bytes(), os.fspath(path))
 
 
 def preload(path: str | os.PathLike[str]) -> None:
-    """Has every kernel take this artifact's code where it serves a call, and not compile."""
+    """Gives the code in a `.normc` artifact to the JIT, so that the calls it covers do not compile.
+
+    This applies to `normc.ops`, `normc.nn` and your own kernels. Any other call compiles as usual.
+    """
     _native.preload(Path(path).read_bytes(), os.fsencode(path))
 
 
 @dataclasses.dataclass(frozen=True)
 class Stats:
-    """What `stats` returns."""
+    """The counts that `stats` returns. A variant is one compiled specialisation of a kernel."""
 
     compiles: int
     """The variants that this process has compiled."""

@@ -27,13 +27,13 @@ class Schedule:
     vector_width: int | None = None
     """The elements that a thread moves with one access."""
     sm_margin: int | None = None
-    """The SMs that the grid keeps off, for other work to use."""
+    """The SMs to leave free for other kernels."""
     blocks_per_row: int | None = None
     """The blocks of a cluster that share the threads of one row."""
     stages: int | None = None
-    """How far ahead rows are fetched: 1 is the least. From 4, a backward uses shared memory."""
+    """How far ahead rows are prefetched, from 1. From 4, a backward uses shared memory for it."""
     blocks_per_sm: int | None = None
-    """The blocks on an SM: the most if they are persistent, and else the fewest."""
+    """The blocks that must fit on an SM. A persistent kernel also runs no more than this."""
 
     def __post_init__(self) -> None:
         pinned = []

@@ -18,17 +18,17 @@ class PatchReport:
     """What `patch` did with each norm, by the name that `named_modules` gives it."""
 
     swapped: dict[str, str]
-    """The family of each norm that now runs on normc, or "traced"."""
+    """For each norm that now runs on normc, the built-in formula that it matched, or "traced"."""
     left: dict[str, str]
-    """The reason for each norm that does not."""
+    """For each norm that was not swapped, the reason."""
     classes: dict[str, str]
     """The name of each norm's class."""
     reasons: dict[str, Mapping[str, int]] = dataclasses.field(default_factory=dict, compare=False)
-    """For each swapped norm, how often it has run its own forward for each reason. It is live."""
+    """For each swapped norm, its count of fallbacks by reason. Later calls update the counts."""
 
     @property
     def fallbacks(self) -> dict[str, int]:
-        """The swapped norms that have run their own forward so far, and how often."""
+        """The swapped norms that have fallen back to their own forward so far, and how often."""
         return {name: sum(counts.values()) for name, counts in self.reasons.items() if counts}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -63,11 +63,11 @@ def _check_model(function: str, model: object) -> None:
 
 
 def patch(model: "torch.nn.Module") -> PatchReport:
-    """Makes the norm layers of `model` run on normc, in place, and reports on each.
+    """Makes the norm layers of `model` run on normc, in place, and returns a report on each.
 
     A layer is swapped only if normc's kernel agrees with its forward on random tensors. It stays
-    the same object, with its parameters and hooks. For a call that normc does not take, it runs
-    its own forward, and the report counts that.
+    the same object, with its parameters and hooks. A call that normc cannot run, such as one with
+    a sparse tensor, falls back to the layer's own forward. The report counts those calls.
     """
     _check_model("patch", model)
     from normc._patch._judge import Judge
@@ -95,7 +95,7 @@ def patch(model: "torch.nn.Module") -> PatchReport:
 
 
 def unpatch(model: "torch.nn.Module") -> None:
-    """Gives each patched layer of `model` its own class back, in place."""
+    """Undoes `patch`, in place: each patched layer of `model` gets its own class back."""
     _check_model("unpatch", model)
     from normc._patch._swap import form_of, swap
 

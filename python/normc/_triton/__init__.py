@@ -14,7 +14,7 @@ from normc._triton._wrappers import Heuristics, Launchable, Wrapper
 
 
 def cdiv(x: int, div: int) -> int:
-    """Divides and rounds up."""
+    """Returns `x / div`, rounded up to an integer."""
     return (x + div - 1) // div
 
 
@@ -24,7 +24,11 @@ def next_power_of_2(n: int) -> int:
 
 
 def from_triton(kernel: Any) -> Launchable:
-    """Returns the counterpart of a `@triton.jit` kernel, with its `autotune` and `heuristics`."""
+    """Returns a kernel that normc compiles from the source of a `@triton.jit` kernel.
+
+    Launch it as you would the original, which is not changed. Its `autotune` and `heuristics` are
+    converted too.
+    """
     if isinstance(kernel, Kernel | Wrapper):
         return kernel
     if _interop.is_triton(kernel, "runtime.autotuner", "Heuristics"):

@@ -22,7 +22,7 @@ _CANNOT_RUN = (ArgumentError, CompileError, DeviceError)
 
 @dataclasses.dataclass(eq=False)
 class Config:
-    """One candidate of `autotune`."""
+    """One configuration for `autotune` to time, as `triton.Config` is."""
 
     __module__ = "normc"
 
@@ -31,9 +31,11 @@ class Config:
     num_warps: int | None = 4
     """A hint, as in a launch."""
     num_stages: int | None = 3
+    """Triton's option. It has no effect."""
     num_ctas: int | None = 1
+    """Triton's option. It has no effect."""
     maxnreg: int | None = None
-    """It and `num_ctas` are Triton's, and have no effect."""
+    """Triton's option. It has no effect."""
     pre_hook: Callable[[Arguments], object] | None = None
     """Called with all the arguments before each launch."""
 

@@ -52,7 +52,7 @@ Launchable: TypeAlias = Kernel | Wrapper
 
 
 class Heuristics(Wrapper):
-    """A kernel under `heuristics`."""
+    """The kernel that `heuristics` returns. Launch it as `kernel[grid](...)`."""
 
     def __init__(self, fn: Launchable, values: Mapping[str, Callable[[Arguments], Any]]) -> None:
         super().__init__(fn)
@@ -69,5 +69,9 @@ class Heuristics(Wrapper):
 
 
 def heuristics(values: Mapping[str, Callable[[Arguments], Any]]) -> Callable[[Launchable], Wrapper]:
-    """Computes some arguments of each launch from a dict of the others."""
+    """Computes some arguments of each launch from the others, as `triton.heuristics` does.
+
+    Args:
+        values: For each such argument's name, a function that takes a dict of the arguments.
+    """
     return lambda fn: Heuristics(fn, values)

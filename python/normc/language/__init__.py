@@ -1,7 +1,7 @@
 """The names that a kernel can use, usually imported as `nl`.
 
 The compiler reads a kernel's source and never runs it, so these functions only document the
-language for editors. Calling one from Python raises `normc.Error`.
+language. Calling one from Python raises `normc.Error`.
 """
 
 import typing as _typing

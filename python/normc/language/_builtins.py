@@ -170,7 +170,7 @@ def sqrt(x: _Value) -> _Value:
 
 
 def sqrt_rn(x: _Value) -> _Value:
-    """Is `sqrt`, which rounds to nearest."""
+    """Returns the square root of each element, rounded to nearest, as `sqrt` does."""
 
 
 def fdiv(x: _Value, y: _Value, ieee_rounding: builtins.bool = False) -> _Value:
@@ -363,29 +363,29 @@ def advance(base: _Value, offsets: _Value) -> _Value:
 def atomic_add(
     pointer: _Value, val: _Value, mask: _Value = None, sem: str = "", scope: str = ""
 ) -> _Value:
-    """Adds to memory, and returns what was there."""
+    """Adds `val` to memory atomically, and returns the old value."""
 
 
 def atomic_max(
     pointer: _Value, val: _Value, mask: _Value = None, sem: str = "", scope: str = ""
 ) -> _Value:
-    """Raises memory to at least `val`, and returns what was there."""
+    """Stores the maximum of `val` and memory atomically, and returns the old value."""
 
 
 def atomic_min(
     pointer: _Value, val: _Value, mask: _Value = None, sem: str = "", scope: str = ""
 ) -> _Value:
-    """Lowers memory to at most `val`, and returns what was there."""
+    """Stores the minimum of `val` and memory atomically, and returns the old value."""
 
 
 def atomic_xchg(
     pointer: _Value, val: _Value, mask: _Value = None, sem: str = "", scope: str = ""
 ) -> _Value:
-    """Writes memory, and returns what was there."""
+    """Stores `val` atomically, and returns the old value."""
 
 
 def atomic_cas(pointer: _Value, cmp: _Value, val: _Value, sem: str = "", scope: str = "") -> _Value:
-    """Writes `val` where memory holds `cmp`, and returns what was there."""
+    """Stores `val` atomically where memory holds `cmp`, and returns the old value."""
 
 
 def debug_barrier() -> _Value:
@@ -393,11 +393,11 @@ def debug_barrier() -> _Value:
 
 
 def range(arg1: _Value, arg2: _Value = None, step: _Value = None, **hints: _Value) -> _Value:
-    """Is Python's `range`, for a loop. The hints have no effect."""
+    """Gives the indices of a loop, as Python's `range` does. The hints have no effect."""
 
 
 def static_range(arg1: int, arg2: int | None = None, step: int | None = None) -> _Value:
-    """Is a `range` whose loop is unrolled, so that its variable is a constant."""
+    """Gives the indices of a loop that is unrolled, so that its variable is a constant."""
 
 
 def multiple_of(input: _Value, values: _Value) -> _Value:

@@ -22,7 +22,7 @@ def reshape(input: _Value, *shape: _Value, can_reorder: bool = False) -> _Value:
 
 
 def view(input: _Value, *shape: _Value) -> _Value:
-    """Is `reshape`."""
+    """Returns the same elements in another shape, as `reshape` does."""
 
 
 def ravel(x: _Value, can_reorder: bool = False) -> _Value:
@@ -34,11 +34,11 @@ def permute(input: _Value, *dims: _Value) -> _Value:
 
 
 def trans(input: _Value, *dims: _Value) -> _Value:
-    """Is `permute`. With no order it exchanges the last two axes."""
+    """Reorders the axes, as `permute` does. With no order it exchanges the last two."""
 
 
 def broadcast(input: _Value, other: _Value) -> _Value:
-    """Returns both in their common shape."""
+    """Returns both tiles, broadcast to their common shape."""
 
 
 def split(a: _Value) -> _Value:
@@ -46,11 +46,11 @@ def split(a: _Value) -> _Value:
 
 
 def join(a: _Value, b: _Value) -> _Value:
-    """Returns the two side by side, on a new last axis."""
+    """Stacks two tiles along a new last axis."""
 
 
 def interleave(a: _Value, b: _Value) -> _Value:
-    """Returns their elements by turns, along the last axis."""
+    """Returns the elements of two tiles alternately, along the last axis."""
 
 
 def cat(input: _Value, other: _Value, can_reorder: bool = False) -> _Value:
@@ -70,7 +70,7 @@ def reduce(input: _Value, axis: int | None, combine_fn: _Value, keep_dims: bool 
 
 
 def associative_scan(input: _Value, axis: int, combine_fn: _Value, reverse: bool = False) -> _Value:
-    """Gives each element what `reduce` would make of it and of those before it."""
+    """Returns the inclusive prefix scan along an axis, with an associative helper."""
 
 
 def cumsum(
@@ -98,7 +98,7 @@ def sort(x: _Value, dim: int | None = None, descending: bool = False) -> _Value:
 
 
 def bitonic_merge(x: _Value, dim: int | None = None, descending: bool = False) -> _Value:
-    """Sorts what rises and then falls along an axis."""
+    """Sorts a bitonic sequence along an axis: one that rises and then falls."""
 
 
 def topk(x: _Value, k: int, dim: int | None = None) -> _Value:

@@ -69,7 +69,11 @@ torch.nn.modules.module.register_module_module_registration_hook(_keep_activatio
 
 
 class GroupNorm(_Activated, torch.nn.GroupNorm):
-    """`torch.nn.GroupNorm` through `ops.group_norm`."""
+    """A `torch.nn.GroupNorm` that runs on normc, and keeps the memory format of its input.
+
+    It takes PyTorch's arguments, and the keyword `activation`: None, "relu", "silu", "gelu" or
+    "gelu_tanh".
+    """
 
     def forward(self, input: torch.Tensor) -> Any:
         if isinstance(input, Proxy):
@@ -98,15 +102,15 @@ class _InstanceNorm(_Activated, torch.nn.modules.instancenorm._InstanceNorm):
 
 
 class InstanceNorm1d(_InstanceNorm, torch.nn.InstanceNorm1d):
-    """`torch.nn.InstanceNorm1d` through `ops.instance_norm`."""
+    """A `torch.nn.InstanceNorm1d` that runs on normc. It takes `activation` as `GroupNorm` does."""
 
 
 class InstanceNorm2d(_InstanceNorm, torch.nn.InstanceNorm2d):
-    """`torch.nn.InstanceNorm2d` through `ops.instance_norm`."""
+    """A `torch.nn.InstanceNorm2d` that runs on normc. It takes `activation` as `GroupNorm` does."""
 
 
 class InstanceNorm3d(_InstanceNorm, torch.nn.InstanceNorm3d):
-    """`torch.nn.InstanceNorm3d` through `ops.instance_norm`."""
+    """A `torch.nn.InstanceNorm3d` that runs on normc. It takes `activation` as `GroupNorm` does."""
 
 
 class _BatchNorm(_Activated, torch.nn.modules.batchnorm._BatchNorm):
@@ -153,12 +157,21 @@ class _BatchNorm(_Activated, torch.nn.modules.batchnorm._BatchNorm):
 
 
 class BatchNorm1d(_BatchNorm, torch.nn.BatchNorm1d):
-    """`torch.nn.BatchNorm1d` through `ops.batch_norm`."""
+    """A `torch.nn.BatchNorm1d` that runs on normc. It takes `activation` as `GroupNorm` does.
+
+    Call it as `module(input, residual=None)`. `residual` is added before the activation.
+    """
 
 
 class BatchNorm2d(_BatchNorm, torch.nn.BatchNorm2d):
-    """`torch.nn.BatchNorm2d` through `ops.batch_norm`."""
+    """A `torch.nn.BatchNorm2d` that runs on normc. It takes `activation` as `GroupNorm` does.
+
+    Call it as `module(input, residual=None)`. `residual` is added before the activation.
+    """
 
 
 class BatchNorm3d(_BatchNorm, torch.nn.BatchNorm3d):
-    """`torch.nn.BatchNorm3d` through `ops.batch_norm`."""
+    """A `torch.nn.BatchNorm3d` that runs on normc. It takes `activation` as `GroupNorm` does.
+
+    Call it as `module(input, residual=None)`. `residual` is added before the activation.
+    """

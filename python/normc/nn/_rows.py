@@ -21,7 +21,7 @@ _STAGES = ("forward", "backward", "inference")
 
 
 class SimpleRMSNorm(torch.nn.Module):
-    """`ops.simple_rms_norm` over the last axis. It has no parameters, and only records `dim`."""
+    """An RMSNorm of the last axis, with no weight. It only records `dim`, and takes any width."""
 
     def __init__(self, dim: int, eps: float | None = None) -> None:
         super().__init__()
@@ -30,7 +30,7 @@ class SimpleRMSNorm(torch.nn.Module):
 
     @property
     def eps(self) -> float:
-        """If none was given, float16 input takes 1.6e-5 instead."""
+        """The `eps` that was given, or else 1e-6. For float16 input that default is 1.6e-5."""
         return 1e-6 if self.given_eps is None else self.given_eps
 
     @eps.setter
@@ -142,7 +142,7 @@ class _WeightedNorm(torch.nn.Module):
 
 
 class RMSNorm(_WeightedNorm, torch.nn.RMSNorm):
-    """`torch.nn.RMSNorm` through `ops.rms_norm`.
+    """A `torch.nn.RMSNorm` that runs on normc. Its default `eps` is 1e-5, not PyTorch's None.
 
     The result has the dtype of the input, or under autocast the autocast dtype.
     """
@@ -165,7 +165,7 @@ class RMSNorm(_WeightedNorm, torch.nn.RMSNorm):
             elementwise_affine: Whether it has parameters.
             device: Where the parameters go. On "meta" they wait for `to_empty` and
                 `reset_parameters`, or else for the first input, whose device they take.
-            dtype: That of the parameters.
+            dtype: The dtype of the parameters.
             zero_centered_gamma: Scales by `1 + weight`, and starts the weight at zero.
             sm_margin: How many of a GPU's SMs to leave to other kernels. A dict gives a number
                 for any of "forward", "backward" and "inference".
@@ -204,7 +204,7 @@ def _do_nothing(module: torch.nn.Module, args: tuple[Any, ...]) -> None:
 
 
 class LayerNorm(_WeightedNorm, torch.nn.LayerNorm):
-    """`torch.nn.LayerNorm` through `ops.layer_norm`. It takes the keywords of `RMSNorm` too.
+    """A `torch.nn.LayerNorm` that runs on normc. `RMSNorm` describes its extra keywords.
 
     The result has the dtype of the input, or under autocast the autocast dtype.
     """
@@ -310,6 +310,7 @@ class RMSNormGated(_WeightedNorm, torch.nn.RMSNorm):
         prenorm: bool = False,
         residual_in_fp32: bool = False,
     ) -> Any:
+        """Returns the norm of `x` times the activation of `g`. See `ops.rms_norm_gated`."""
         if isinstance(x, Proxy):
             return record_call(self, x, g, residual, prenorm, residual_in_fp32)
         x, g, residual = dequantised(x), dequantised(g), dequantised(residual)

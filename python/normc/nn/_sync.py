@@ -17,7 +17,11 @@ _FORWARDS = _STOCK.forward, torch.nn.SyncBatchNorm.forward, _BatchNorm.forward
 
 
 class SyncBatchNorm(_BatchNorm, torch.nn.SyncBatchNorm):
-    """`torch.nn.SyncBatchNorm`, on any device. It takes one collective each way."""
+    """A `torch.nn.SyncBatchNorm` that runs on normc, on a GPU or on the CPU.
+
+    It takes PyTorch's arguments, and `activation` and `residual` as `BatchNorm2d` does. The forward
+    and the backward each make one collective call.
+    """
 
     __init__ = _with_activation(torch.nn.SyncBatchNorm)
 
@@ -37,7 +41,7 @@ class SyncBatchNorm(_BatchNorm, torch.nn.SyncBatchNorm):
 
     @classmethod
     def convert_sync_batchnorm(cls, module: torch.nn.Module, process_group: Any = None) -> Any:
-        """Is PyTorch's, but gives modules of this class, and keeps normc's activations."""
+        """Returns `module` with this class in place of each batch norm. Activations are kept."""
         for name, inner in module.named_modules():
             is_batch_norm = isinstance(inner, _STOCK)
             if is_batch_norm and inspect.unwrap(type(inner).forward) not in _FORWARDS:

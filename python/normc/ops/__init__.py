@@ -72,8 +72,8 @@ def rms_norm(
         weight: A floating-point tensor whose shape is the trailing shape of `x`. Those axes are
             normalised together. With None, the last axis is.
         eps: Added to the mean square.
-        dim: The dimension or dimensions to normalise in their place, such as 1 for channels first.
-            `weight` then has their extents, and the result has the memory format of `x`.
+        dim: The dimensions to normalise instead of the trailing ones, such as 1 for channels first.
+            `weight` then has their sizes, and the result has the memory format of `x`.
         activation: None, "relu", "silu", "gelu" or "gelu_tanh". It is applied last.
         zero_centered: Scales by `1 + weight`.
         round_before_weight: Also rounds to the dtype of `x` before the weight is applied, as
@@ -145,6 +145,7 @@ def layer_norm(
     """Returns `(x - mean(x)) / sqrt(var(x) + eps) * weight + bias`, in the dtype of `x`.
 
     Args:
+        weight, bias: Tensors whose shape is the trailing shape of `x`, or None.
         dim, activation: As for `rms_norm`.
         zero_centered: Scales by `1 + weight`.
         out: The tensor to write the result to, which may be `x`.
@@ -175,8 +176,8 @@ def gemma_rmsnorm(x: Any, weight: Any, eps: float = 1e-6) -> Any:
 def gemma_fused_add_rmsnorm(x: Any, residual: Any, weight: Any, eps: float = 1e-6) -> Any:
     """Returns `gemma_rmsnorm` of `x + residual` in the dtype of `x`, and that sum.
 
-    The norm sees the sum unrounded. If the dtypes of `x` and `residual` differ, the sum is returned
-    in float32, or in float64 if one of them is.
+    The norm is taken of the sum before it is rounded. If the dtypes of `x` and `residual` differ,
+    the sum is returned in float32, or in float64 if one of them is.
     """
     _operands.require(residual, "residual")
     _operands.require(weight, "weight")
@@ -202,7 +203,7 @@ def rms_norm_gated(
         g: The gate, with a row for each row of `x`.
         weight, bias: Either may be None.
         activation: "swish", its other name "silu", or "sigmoid".
-        residual: Makes `s = x + residual`, which the norm sees unrounded. With None, `s` is `x`.
+        residual: Makes `s = x + residual`, which is not rounded first. With None, `s` is `x`.
         prenorm: Returns `(y, s)`. `s` has the dtype of `residual`, or with None that of `x`.
         residual_in_fp32: Makes that `s` float32 where there is no residual.
     """
@@ -231,7 +232,10 @@ def layer_norm_gated(
     residual_in_fp32: bool = False,
     eps: float = 1e-6,
 ) -> Any:
-    """Is `rms_norm_gated` with `layer_norm(s)` in place of `rms_norm(s)`."""
+    """Returns `(layer_norm(s) * weight + bias) * activation(g)` in the dtype of `x`.
+
+    `s` and the arguments are those of `rms_norm_gated`.
+    """
     options = activation, residual, prenorm, residual_in_fp32, eps
     return launch_gated(_library.LAYER_NORM_GATED, x, g, weight, bias, *options, centres=True)
 

@@ -42,13 +42,13 @@ def group_norm(
     activation: str | None = None,
     out: Any = None,
 ) -> Any:
-    """Is `torch.nn.functional.group_norm`, in the dtype and the memory format of `x`.
+    """Computes `torch.nn.functional.group_norm`, in the dtype and the memory format of `x`.
 
     Args:
         x: A floating-point tensor of shape `(N, C, ...)`, with any strides.
-        num_groups: It must divide `C`.
+        num_groups: The number of groups, which must divide `C`.
         weight, bias: Of shape `(C,)`, or None.
-        activation: None, "relu", "silu", "gelu" or "gelu_tanh".
+        activation: None, "relu", "silu", "gelu" or "gelu_tanh". It is applied last.
         out: The tensor to write the result to, which may be `x`.
     """
     _check_channels(x, activation, weight=weight, bias=bias)
@@ -69,9 +69,12 @@ def instance_norm(
     activation: str | None = None,
     out: Any = None,
 ) -> Any:
-    """Is `torch.nn.functional.instance_norm`, with the last two arguments of `group_norm`.
+    """Computes `torch.nn.functional.instance_norm`, in the dtype and the memory format of `x`.
 
     With `use_input_stats`, any running statistics are updated in place, on their device.
+
+    Args:
+        activation, out: As for `group_norm`.
     """
     statistics = {"running_mean": running_mean, "running_var": running_var}
     _check_channels(x, activation, weight=weight, bias=bias, **statistics)
@@ -119,11 +122,12 @@ def batch_norm(
     residual: Any = None,
     out: Any = None,
 ) -> Any:
-    """Is `torch.nn.functional.batch_norm`, with the `activation` and `out` of `group_norm`.
+    """Computes `torch.nn.functional.batch_norm`, in the dtype and the memory format of `x`.
 
     In training, any running statistics are updated in place, on their device.
 
     Args:
+        activation, out: As for `group_norm`.
         residual: A tensor in the shape of `x`, which is added before the activation.
     """
     check_batch_norm(x, running_mean, running_var, weight, bias, activation, residual)

@@ -22,7 +22,8 @@ def add_rms_norm(
     """Returns `rms_norm` of `x + residual`, and that sum in the dtype of `residual`.
 
     Args:
-        round_sum: The norm sees that rounded sum.
+        zero_centered: Scales by `1 + weight`.
+        round_sum: Rounds the sum to that dtype before the norm, as two separate steps would.
         round_before_weight: Also rounds to the dtype of `x` before the weight is applied.
     """
     _operands.require(residual, "residual")
@@ -49,7 +50,7 @@ def adaptive_layer_norm(x: Any, scale: Any, shift: Any, eps: float = 1e-6) -> An
 
     Args:
         scale, shift: A row for each sample, as `[batch, dim]` for an `x` of `[batch, ..., dim]`.
-            Or with as many axes as `x`, each of its extent or of 1.
+            They may also have as many axes as `x`, and broadcast to it.
     """
     shape = _operands.shape_of_floats(x, "x")
     scale, shift = _per_sample(scale, "scale", shape), _per_sample(shift, "shift", shape)
@@ -73,11 +74,11 @@ def grouped_rms_norm(
     gate: Any = None,
     gate_first: bool = False,
 ) -> Any:
-    """Normalises each `group_size` elements of the last axis apart, then scales by `weight`.
+    """Returns the RMSNorm of each group of `group_size` along the last axis, times `weight`.
 
     Args:
-        gate: In the shape of `x`. Its swish multiplies the result.
-        gate_first: It multiplies `x` instead, before the norm, as in Mamba 2.
+        gate: A tensor in the shape of `x`. The result is multiplied by `silu(gate)`.
+        gate_first: Multiplies `x` by `silu(gate)` instead, before the norm, as in Mamba 2.
     """
     _operands.check_vector(weight, "weight")
     shape, _ = _operands.check_shapes(x, {"gate": gate}, {"weight": weight})
@@ -125,7 +126,10 @@ def dropout_add_layer_norm(
     *,
     seed: int | None = None,
 ) -> Any:
-    """Is `dropout_add_rms_norm` with a layer norm. `bias` may be None."""
+    """Returns the layer norm of `dropout(x, p) + residual`, and that sum.
+
+    `bias` may be None. The other arguments are those of `dropout_add_rms_norm`.
+    """
     return _launch_dropout(x, residual, weight, bias, p, eps, seed, centres=True)
 
 

@@ -30,25 +30,27 @@ def rms_norm_quant(
     zero_centered: bool = False,
     out: Any = None,
 ) -> Any:
-    """Returns `q`, the RMSNorm over a scale, then any scales that it found, then any sum.
+    """Computes an RMSNorm and quantises it: `q` is the norm divided by a scale.
 
-    `q` is rounded once, and saturates. The operator has no gradient.
+    Returns `q`, then the scales if it computed them, then the sum if there is a `residual`. `q` is
+    rounded once, and saturates. The operator has no gradient.
 
     Args:
-        dtype: That of `q`: int8, a float8 with a sign, or float4_e2m1fn_x2, which halves the last
-            axis.
-        scale: A number, or a tensor of one element. Or else "row" or "block", which find a
-            scale for each row, or for each `block_size` (or 128) elements of it: their largest
-            magnitude over that of `dtype`.
-        scale_dtype: That of the scales: float32, float8_e4m3fn, or float8_e8m0fnu, whose powers of
-            two are rounded up.
+        dtype: The dtype of `q`: int8, a signed float8, or float4_e2m1fn_x2. The last packs two
+            numbers in a byte, and so halves the last axis.
+        scale: A number or a tensor of one element gives a static scale. "row" computes a scale for
+            each row, and "block" one for each block. A computed scale is the largest magnitude of
+            its elements, divided by the largest value of `dtype`.
+        block_size: The elements in a block: a power of two from 2 to 512. The default is 128.
+        scale_dtype: The dtype of computed scales: float32, float8_e4m3fn or float8_e8m0fnu. The
+            last rounds a scale up to a power of two.
         global_scale: A number, or a tensor of one element. `q * scale * global_scale` restores the
             norm.
-        swizzle: Returns the scales in one axis, as block-scaled matrix products read them.
-        residual: Is added to `x` before the norm. The sum is returned in its dtype.
-        round_sum: The norm sees that rounded sum.
+        swizzle: Returns the scales flat, in the layout that block-scaled matrix products read.
+        residual: A tensor that is added to `x` before the norm. The sum is returned in its dtype.
+        round_sum: Rounds the sum to that dtype before the norm.
         zero_centered: Scales by `1 + weight`.
-        out: A tensor or None for each result. The sum's may be `residual`.
+        out: A tensor or None for each result. The tensor for the sum may be `residual`.
     """
     _operands.check_vector(weight, "weight")
     is_packed = _check_dtype(dtype, "dtype", _DTYPES) == _PACKED

@@ -70,7 +70,7 @@ def qk_norm_rope(
     inplace: bool = False,
     return_k: bool = True,
 ) -> Any:
-    """Is `rms_norm_rope` of the q and k in `qkv`, and caches k and v, in one launch.
+    """Applies `rms_norm_rope` to the q and k in `qkv`, and caches k and v, in one launch.
 
     Returns `(q, k)`, each as `[tokens, its heads, dim]`.
 

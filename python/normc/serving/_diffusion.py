@@ -66,7 +66,7 @@ def fused_dit_gate_residual_layernorm_scale_shift(
     norm_out: Any = None,
     sf_out: Any = None,
 ) -> Any:
-    """Is `fused_dit_gate_residual_layernorm_gamma_beta` with a weight and a bias for each row.
+    """Computes `fused_dit_gate_residual_layernorm_gamma_beta` with a weight and bias for each row.
 
     Those are `1 + scale + scale_bias` and `shift + shift_bias`.
     """
@@ -99,7 +99,10 @@ def fused_dit_residual_layernorm_scale_shift(
     norm_out: Any = None,
     sf_out: Any = None,
 ) -> Any:
-    """Is `fused_dit_gate_residual_layernorm_scale_shift` with no gate, and maybe no residual."""
+    """Computes `fused_dit_gate_residual_layernorm_scale_shift` with no gate.
+
+    `residual` may be None.
+    """
     shape = _check_input(input)
     terms = {
         **_check_term("scale", scale, scale_bias, shape),

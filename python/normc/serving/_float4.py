@@ -55,7 +55,7 @@ def add_rmsnorm_fp4quant(
     enable_pdl: bool | None = None,
     y_out: Any = None,
 ) -> Any:
-    """Adds `input` to `residual`, and is `rmsnorm_fp4quant` of that sum.
+    """Adds `input` to `residual`, and returns `rmsnorm_fp4quant` of that sum.
 
     The sum is divided as it is stored, by the root mean square that it had unrounded.
 

@@ -13,7 +13,7 @@ _BLOCK = 128
 def rmsnorm_quant(
     out: Any, input: Any, weight: Any, scale: Any, eps: float = 1e-6, enable_pdl: bool | None = None
 ) -> None:
-    """Writes the RMSNorm over `scale` to `out`, which is float8. It saturates."""
+    """Writes the RMSNorm, divided by `scale`, to `out`, which is float8. It saturates."""
     _quantise(out, input, None, weight, scale, eps, enable_pdl)
 
 
@@ -26,7 +26,7 @@ def fused_add_rmsnorm_quant(
     eps: float = 1e-6,
     enable_pdl: bool | None = None,
 ) -> None:
-    """Adds `input` to `residual`, and is `rmsnorm_quant` of that sum."""
+    """Adds `input` to `residual`, and writes `rmsnorm_quant` of that sum to `out`."""
     check_add(input, residual, weight)
     _quantise(out, input, residual, weight, scale, eps, enable_pdl)
 
@@ -79,7 +79,7 @@ def layernorm_quant(
     eps: float = 1e-6,
     enable_pdl: bool | None = None,
 ) -> None:
-    """Writes `layernorm` over `scale` to `out`, which is float8. It saturates."""
+    """Writes `layernorm`, divided by `scale`, to `out`, which is float8. It saturates."""
     _operands.check_vector(gemma, "gemma")
     _operands.check_vector(beta, "beta")
     launch_norm(

@@ -103,7 +103,7 @@ def gated_residual_next_rmsnorm(
 def supports_rmsnorm_sigmoid_gate(
     dtype: Any, head_dim: int, device: Any = None, *, backend: str = "auto", enable_pdl: bool = True
 ) -> bool:
-    """Whether `rmsnorm_sigmoid_gate` takes such heads, which it does for any floats."""
+    """Returns whether `rmsnorm_sigmoid_gate` accepts such heads. It does for any float dtype."""
     return (
         _interop.dtype_name(dtype) in ("float16", "bfloat16", "float32", "float64")
         and head_dim > 0
@@ -122,7 +122,7 @@ def supports_gated_residual_rmsnorm(
     enable_pdl: bool = True,
     backend: str = "auto",
 ) -> bool:
-    """Whether `gated_residual_rmsnorm` takes these."""
+    """Returns whether `gated_residual_rmsnorm` accepts these arguments."""
     return backend in _BACKENDS and _fits(branch, residual, alpha, beta, {"weight": weight})
 
 
@@ -136,7 +136,7 @@ def supports_gated_residual_next_rmsnorm(
     post_weight: Any = None,
     backend: str = "auto",
 ) -> bool:
-    """Whether `gated_residual_next_rmsnorm` takes these."""
+    """Returns whether `gated_residual_next_rmsnorm` accepts these arguments."""
     weights = {"post_weight": post_weight, "next_weight": next_weight}
     fits = next_weight is not None and _fits(branch, residual, alpha, beta, weights)
     return backend in _BACKENDS and fits

@@ -26,7 +26,7 @@ def rmsnorm(
 def gemma_rmsnorm(
     input: Any, weight: Any, eps: float = 1e-6, out: Any = None, enable_pdl: bool | None = None
 ) -> Any:
-    """Is `rmsnorm` with the scale `1 + weight`."""
+    """Returns `rmsnorm` of `input`, scaled by `1 + weight` instead of `weight`."""
     return _normalise(input, weight, eps, True, out, enable_pdl)
 
 
@@ -63,7 +63,7 @@ def gemma_fused_add_rmsnorm(
     round_sum: bool = False,
     round_before_weight: bool = False,
 ) -> None:
-    """Is `fused_add_rmsnorm` with the scale `1 + weight`."""
+    """Does what `fused_add_rmsnorm` does, but scales by `1 + weight` instead of `weight`."""
     _operands.require(weight, "weight")
     _add_and_normalise(
         input, residual, weight, eps, True, round_sum, round_before_weight, enable_pdl
