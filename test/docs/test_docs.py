@@ -11,41 +11,24 @@ import numpy as np
 import pytest
 from cli_support import Shell
 from harness import llvm_tool, run_python
+from manual_pages import FENCED, PAGES, ROOT, WALKTHROUGHS, list_blocks, page_id
 
 from tools.devtools import dialect
 
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def list_blocks(page, language):
-    blocks = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
-    return [text for kind, text in blocks if kind == language]
+# test_guides.py runs the others.
+REFERENCE = [page for page in PAGES if page not in WALKTHROUGHS]
 
 
 @pytest.mark.parametrize(
-    "page",
-    [
-        "README.md",
-        "docs/frameworks.md",
-        "docs/fusions.md",
-        "docs/language.md",
-        "docs/operators.md",
-        "docs/patch.md",
-        "docs/python.md",
-        "docs/serving.md",
-        "docs/tensor-functions.md",
-        "docs/triton.md",
-        "docs/tutorial.md",
-    ],
+    "page", [page for page in REFERENCE if list_blocks(page, "python")], ids=page_id
 )
 def test_the_examples_of_a_page_run(page):
     # A signature on its own shows keyword-only arguments, and is not a statement.
-    programs = [block for block in list_blocks(ROOT / page, "python") if ", *, " not in block]
+    programs = [block for block in list_blocks(page, "python") if ", *, " not in block]
     assert programs
     output = run_python(*programs)
-    if page == "docs/patch.md":
-        assert output + "\n" in list_blocks(ROOT / page, "")
+    if page == ROOT / "docs/patch.md":
+        assert output + "\n" in list_blocks(page, "")
 
 
 def list_commands(page):
@@ -53,7 +36,7 @@ def list_commands(page):
     return re.findall(r"^(?:build/bin/)?normc (.*)", text, re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", list(filter(list_commands, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(list_commands, REFERENCE)), ids=page_id)
 def test_the_commands_of_a_page_run(page, normc_cli, tmp_path):
     sh = Shell(normc_cli, tmp_path)
     sh.env["NORMC_TUNING_FILE"] = str(sh / "tuning.json")
@@ -87,11 +70,11 @@ def test_the_signatures_are_those_of_the_code():
 
 
 def list_anchors(page):
-    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    headings = re.findall(r"^#+ (.*)", FENCED.sub("", page.read_text()), re.MULTILINE)
     return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=page_id)
 def test_links_lead_to_files_and_headings(page):
     for name, anchor in re.findall(r"\]\(([\w./-]+\.\w+)?(?:#([\w-]+))?\)", page.read_text()):
         target = page.parent / name if name else page
