@@ -2,7 +2,8 @@
 
 Each op's results and gradients are first checked against float64. It needs a GPU. All caches
 start empty, so Triton's autotuning takes a minute or more. With --engines it also times some of
-vLLM's and SGLang's kernels, whose results are checked against Triton's.
+vLLM's and SGLang's kernels, and the operators that do their jobs. Those results are checked against
+Triton's.
 """
 
 import argparse
@@ -22,6 +23,7 @@ import normc
 from ..devices import Gpu, Loop
 from ..environment import check_writable, empty_caches, write_json
 from ..kernels import interleave
+from ..operations.common import as_tuple
 from .engines import CASES, TOKENS, Case, Tensors
 from .overheads import measure_overheads
 from .workloads import WORKLOADS, Shape, Workload, compile_under_triton, replaced_kernels
@@ -36,6 +38,14 @@ Launch = tuple[str, dict[str, Loop]]
 """One that a package's host code has made: its kernel's name, and a loop of it by compiler."""
 
 
+def repeated(call: Callable[[], Any]) -> Loop:
+    def loop() -> None:
+        for _ in range(LAUNCHES_PER_GRAPH):
+            call()
+
+    return loop
+
+
 class Recorder:
     """Stands in for a kernel: launches it under normc, and keeps the arguments."""
 
@@ -45,11 +55,10 @@ class Recorder:
 
     def __getitem__(self, grid: Any) -> Callable[..., None]:
         def launch(*args: Any, **kwargs: Any) -> None:
-            def repeat(kernel: Any) -> None:
-                for _ in range(LAUNCHES_PER_GRAPH):
-                    kernel[grid](*args, **kwargs)
-
-            loops: dict[str, Loop] = {c: partial(repeat, k) for c, k in self._kernels.items()}
+            loops = {
+                compiler: repeated(partial(kernel[grid], *args, **kwargs))
+                for compiler, kernel in self._kernels.items()
+            }
             self._launches.append((self._name, loops))
             self._kernels["normc"][grid](*args, **kwargs)
 
@@ -68,14 +77,25 @@ def record(workload: Workload, shape: Shape) -> list[Launch]:
 def record_engine(case: Case, folder: Path, tokens: int) -> dict[str, Loop]:
     kernel, launches = case.load(folder), list[Launch]()
     theirs, ours = Tensors("cuda"), Tensors("cuda")
-    grid, arguments = case.make_launch(theirs, tokens)
+    grid, arguments, _ = case.make_launch(theirs, tokens)
     kernel[grid](*arguments)
-    Recorder(launches, case.kernel, kernel)[grid](*case.make_launch(ours, tokens)[1])
-    for actual, expected in zip(ours.outputs, theirs.outputs, strict=True):
+    _, arguments, operator = case.make_launch(ours, tokens)
+    Recorder(launches, case.kernel, kernel)[grid](*arguments)
+
+    def check(who: str, actual: torch.Tensor, expected: torch.Tensor, bound: float) -> None:
         error = (actual.float() - expected.float()).norm() / expected.float().norm()
-        if not error <= MAX_ERROR:
-            sys.exit(f"error: under normc, {case.kernel} on {tokens} tokens is off by {error:.3g}")
-    return launches[0][1]
+        if not error <= bound:
+            sys.exit(f"error: {who} {case.kernel} on {tokens} tokens is off by {error:.3g}")
+
+    for actual, expected in zip(ours.outputs, theirs.outputs, strict=True):
+        check("under normc,", actual, expected, MAX_ERROR)
+    loops, expected = launches[0][1], theirs.outputs[0]
+    if operator:
+        # The kernels round to bfloat16 on the way to float8, which moves some values by a code.
+        bound = max(MAX_ERROR, torch.finfo(expected.dtype).eps / 4)
+        check("the operator for", as_tuple(operator())[0].view(expected.shape), expected, bound)
+        loops["operator"] = repeated(operator)
+    return loops
 
 
 def time_launch(gpu: Gpu, loops: dict[str, Loop], rounds: int) -> dict[str, float]:
@@ -93,10 +113,13 @@ def measure(gpu: Gpu, ops: list[str], engines: Path | None) -> dict[str, dict[st
 
     def report(label: str, times: dict[str, float]) -> None:
         rows[label] = times
-        theirs, ours = times["triton"], times["normc"]
-        print(f"{label:72} {theirs:10.1f} {ours:10.1f} {theirs / ours:7.2f}x", flush=True)
+        theirs = times["triton"]
+        ours = (time for name, time in times.items() if name != "triton")
+        columns = "".join(f" {time:10.2f} {theirs / time:7.2f}x" for time in ours)
+        print(f"{label:72} {theirs:10.2f}{columns}", flush=True)
 
-    print(f"{gpu.name}; bfloat16; microseconds\n{'':72} {'Triton':>10} {'normc':>10}")
+    print(f"{gpu.name}; bfloat16; microseconds")
+    print(f"{'':72} {'Triton':>10} {'normc':>10}" + f"{'operator':>20}" * bool(engines))
     for label, times in measure_overheads(gpu).items():
         report(label, times)
     cases = [(name, shape) for name in ops for shape in WORKLOADS[name].shapes]

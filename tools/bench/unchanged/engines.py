@@ -4,10 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+
+from normc import ops, serving
 
 TOKENS = (1, 32, 8192)
 _WIDTH, _HEADS, _HEAD, _ROWS, _EPS = 4096, 32, 128, 8, 1e-6
@@ -32,43 +34,72 @@ class Tensors:
         return torch.randperm(tokens, generator=self._random, device=self._device)
 
 
-Launch = tuple[tuple[int, ...], list[Any]]
-"""A grid, and the arguments."""
+class Launch(NamedTuple):
+    grid: tuple[int, ...]
+    arguments: list[Any]
+    operator: Callable[[], Any] | None = None
+    """The call of normc's library that does the same job. Its first result is the first output."""
 
 
 def _looping(t: Tensors, n: int) -> Launch:
-    tensors = t.input(n, _WIDTH), t.input(_WIDTH), t.output(n, _WIDTH)
-    return (n,), [*tensors, _WIDTH, _WIDTH, _WIDTH, _EPS, 1024, True]
+    x, weight = t.input(n, _WIDTH), t.input(_WIDTH)
+    arguments = [x, weight, t.output(n, _WIDTH), _WIDTH, _WIDTH, _WIDTH, _EPS, 1024, True]
+    return Launch((n,), arguments, lambda: serving.rmsnorm(x, weight, _EPS))
 
 
 def _add_mxfp8(t: Tensors, n: int) -> Launch:
-    inputs = t.input(n, _WIDTH), t.input(n, _WIDTH), t.input(_WIDTH)
+    x, residual, weight = t.input(n, _WIDTH), t.input(n, _WIDTH), t.input(_WIDTH)
+    outputs = t.output(n, _WIDTH, dtype=_FP8), t.output(n, _WIDTH)
     scales = t.output(n, _WIDTH // 32, dtype=torch.uint8)
-    outputs = t.output(n, _WIDTH, dtype=_FP8), t.output(n, _WIDTH), scales, None
     sizes = _WIDTH, _WIDTH, 1, _WIDTH, 1
-    return (n,), [*inputs, *outputs, *sizes, _EPS, _WIDTH, True, False, 448.0, 2.0**-126]
+    options = _EPS, _WIDTH, True, False, 448.0, 2.0**-126
+    return Launch(
+        (n,),
+        [x, residual, weight, *outputs, scales, None, *sizes, *options],
+        lambda: ops.rms_norm_quant(
+            x,
+            weight,
+            _EPS,
+            scale="block",
+            block_size=32,
+            scale_dtype=torch.float8_e8m0fnu,
+            residual=residual,
+            zero_centered=True,
+        ),
+    )
 
 
 def _block_fp8(t: Tensors, n: int) -> Launch:
     groups = _WIDTH // 128
     outputs = t.output(n, _WIDTH), t.output(n, _WIDTH, dtype=_FP8)
     tensors = t.input(n, _WIDTH), t.input(_WIDTH), *outputs, t.output(groups, n, dtype=torch.uint8)
-    return (n,), [*tensors, n, *[_WIDTH] * 4, _EPS, _WIDTH, 128, groups]
+    return Launch((n,), [*tensors, n, *[_WIDTH] * 4, _EPS, _WIDTH, 128, groups])
 
 
 def _qk_rope(t: Tensors, n: int) -> Launch:
     rows = n * _HEADS
-    inputs = [t.input(*shape) for shape in [(rows, _HEAD)] * 2 + [(_HEAD,)] * 2]
-    table = t.input(n, _HEAD, dtype=torch.float32)
-    tensors = *inputs, table, t.output(rows, _HEAD), t.output(rows, _HEAD)
-    return (rows // _ROWS, 2), [*tensors, rows, n, _HEADS, _HEADS * _HEAD, _HEAD, _EPS, _ROWS]
+    qkv, weights = t.input(n, 3 * _HEADS, _HEAD), (t.input(_HEAD), t.input(_HEAD))
+    table = t.input(n, 1, _HEAD, dtype=torch.float32)
+    tensors = *qkv.chunk(3, 1)[:2], *weights, table, t.output(rows, _HEAD), t.output(rows, _HEAD)
+    return Launch(
+        (rows // _ROWS, 2),
+        [*tensors, rows, n, _HEADS, qkv.stride(0), _HEAD, _EPS, _ROWS],
+        lambda: ops.qk_norm_rope(
+            qkv, *weights, table, None, _EPS, heads=_HEADS, kv_heads=_HEADS, interleaved=True
+        ),
+    )
 
 
 def _ordered_heads(t: Tensors, n: int) -> Launch:
     rows = n * _HEADS
-    tensors = t.output(rows, _HEAD), t.input(rows, _HEAD), t.input(_HEAD), t.input(n, _HEAD)
-    sizes = _HEADS * _HEAD, _HEADS, rows
-    return (rows // _ROWS,), [*tensors, t.positions(n), *sizes, _EPS, _HEAD, _HEAD, _ROWS, 64]
+    x, weight, table = t.input(n, _HEADS, _HEAD), t.input(_HEAD), t.input(n, _HEAD)
+    positions = t.positions(n)
+    tensors = t.output(rows, _HEAD), x, weight, table, positions
+    return Launch(
+        (rows // _ROWS,),
+        [*tensors, x.stride(0), _HEADS, rows, _EPS, _HEAD, _HEAD, _ROWS, 64],
+        lambda: ops.rms_norm_rope(x, weight, table, None, _EPS, positions=positions),
+    )
 
 
 @dataclass(frozen=True)
