@@ -95,7 +95,7 @@ nav:
       - internals/storage.md
       - internals/choices.md
       - internals/extending.md
-      - dialect.md
+      - The dialects: dialect.md
       - testing.md
       - fuzzing.md
       - development.md
