@@ -5,7 +5,8 @@ find_package(nanobind 2 CONFIG REQUIRED)
 
 set(package "${CMAKE_CURRENT_BINARY_DIR}/normc")
 
-nanobind_add_module(normc-python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN normc
+# STABLE_ABI takes effect from Python 3.12 on.
+nanobind_add_module(normc-python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN normc
   native/Autograd.cpp
   native/Backward.cpp
   native/Call.cpp

@@ -14,7 +14,9 @@ double Reals::ln2High() const {
 }
 
 double Reals::ln2Low() const {
-  return static_cast<double>(std::numbers::ln2_v<long double> - ln2High());
+  // Not by way of long double, whose precision depends on the host.
+  constexpr double beyondDouble = 0x1.acp-56;
+  return std::numbers::ln2 - ln2High() + beyondDouble;
 }
 
 Value Reals::twoTo(Value exponent) {

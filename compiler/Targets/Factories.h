@@ -4,12 +4,12 @@
 #define NORMC_COMPILER_TARGETS_FACTORIES_H
 
 #include "compiler/Lowering/Target.h"
+#include "support/Processor.h"
 
 namespace normc {
 
 std::unique_ptr<Target> createHostTarget();
-/// `level` is 3 for x86-64-v3.
-std::unique_ptr<Target> createPortableHostTarget(int level);
+std::unique_ptr<Target> createPortableHostTarget(const PortableTarget &target);
 
 struct NvidiaArchitecture {
   /// 90 for sm_90.

@@ -51,8 +51,8 @@ const Registry &getRegistry() {
       (*targets)[name] = std::move(target);
     };
     add(createHostTarget());
-    for (int level : {2, 3, 4})
-      add(createPortableHostTarget(level));
+    for (const PortableTarget &portable : portableTargets)
+      add(createPortableHostTarget(portable));
     for (const NvidiaArchitecture &nvidia : nvidiaArchitectures)
       add(createNVVMTarget(nvidia));
     // Code for a feature that is left out runs with it on or off.
@@ -82,7 +82,10 @@ Expected<const Target *> findTarget(StringRef name) {
       found != registry.end() &&
       !(isSimulated && found->second->getInfo().kind == TargetInfo::Host))
     return found->second.get();
-  std::string known = "cpu, x86-64-v2 to x86-64-v4";
+  std::string known = "cpu";
+  for (const PortableTarget &portable : portableTargets)
+    if (portable.family == hostFamily)
+      known += ", " + std::string(portable.name);
   for (const NvidiaArchitecture &nvidia : nvidiaArchitectures)
     known += ", sm_" + std::to_string(nvidia.capability);
   return makeError(
@@ -96,6 +99,13 @@ Expected<const Target *> findTarget(StringRef name) {
 
 Expected<TargetInfo> describeTarget(StringRef name) {
   TargetInfo info = NORMC_TRY(findTarget(name))->getInfo();
+  // The other family's kernels can be lowered, but LLVM's back end is left out.
+  if (const PortableTarget *portable = findPortableTarget(name);
+      portable && portable->family != hostFamily)
+    return makeError(
+        ErrorKind::Argument,
+        "the target '" + name + "' needs the " + nameOf(portable->family) +
+            " build of normc, and this one is for " + nameOf(hostFamily));
   if (name.starts_with(simulatorPrefix)) {
     info.kind = TargetInfo::SimulatedGpu;
     info.name = name;

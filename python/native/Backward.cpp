@@ -156,8 +156,14 @@ nb::tuple Backward::describeCall(const nb::tuple &saved) const {
 
 nb::tuple Backward::launch(const nb::tuple &saved,
                            const nb::tuple &incoming) const {
-  std::span given(&PyTuple_GET_ITEM(incoming.ptr(), 0), incoming.size());
-  auto isNone = [](PyObject *object) { return object == Py_None; };
+  std::array<std::byte, 8192> buffer;
+  std::pmr::monotonic_buffer_resource memory(buffer.data(), buffer.size());
+  std::pmr::vector<nb::handle> items(&memory);
+  items.reserve(incoming.size());
+  for (nb::handle item : incoming)
+    items.push_back(item);
+  std::span given(items);
+  auto isNone = [](nb::handle object) { return object.is_none(); };
   // Autograd adds an entry for each scalar that the forward has saved.
   if (given.size() < countResults() ||
       !std::ranges::all_of(given.subspan(countResults()), isNone))
@@ -166,8 +172,6 @@ nb::tuple Backward::launch(const nb::tuple &saved,
   if (std::ranges::all_of(given, isNone))
     return nb::tuple(nb::make_tuple(nb::none()) * nb::int_(gradients.size()));
 
-  std::array<std::byte, 8192> buffer;
-  std::pmr::monotonic_buffer_resource memory(buffer.data(), buffer.size());
   std::pmr::vector<Tensor> tensors(&memory);
   std::pmr::vector<const DLTensor *> views(&memory);
   // `views` points into `tensors`, which therefore must not grow later.

@@ -38,6 +38,14 @@ void Call::noticeTracing() {
   }
 }
 
+/// The keywords of a call are interned already, unless they come from a
+/// dictionary.
+static nb::object internKeyword(nb::handle keyword) {
+  PyObject *text = own(PyUnicode_FromObject(keyword.ptr())).release().ptr();
+  PyUnicode_InternInPlace(&text);
+  return nb::steal(text);
+}
+
 void Call::bind(Arguments arguments) {
   size_t count = definition->getParameters().size();
   if (arguments.positionalCount > count)
@@ -49,7 +57,8 @@ void Call::bind(Arguments arguments) {
     return;
 
   PyObject *const *next = arguments.values + arguments.positionalCount;
-  for (nb::handle keyword : nb::borrow<nb::tuple>(arguments.keywords)) {
+  for (nb::handle given : nb::borrow<nb::tuple>(arguments.keywords)) {
+    nb::object keyword = internKeyword(given);
     nb::handle value = *next++;
     if (std::optional<size_t> index = definition->findParameter(keyword)) {
       if (objects[*index].is_valid())
@@ -72,8 +81,8 @@ static int32_t convertNumWarps(nb::handle value) {
 
 static nb::object getScheduleText(nb::handle value) {
   if (!nb::isinstance(value, getPackage().scheduleType))
-    raiseArgumentError("schedule must be a normc.Schedule, not %s",
-                       Py_TYPE(value.ptr())->tp_name);
+    raiseArgumentError("schedule must be a normc.Schedule, not %U",
+                       getTypeName(value).ptr());
   return value.attr(getNames().text);
 }
 
@@ -95,25 +104,24 @@ static bool isTurnedOff(nb::handle value) {
 
 bool Call::bindOption(nb::handle keyword, nb::handle value) {
   const Names &names = getNames();
-  if (isKeyword(keyword, names.out) && definition->hasResults()) {
+  if (keyword.is(names.out) && definition->hasResults()) {
     if (!value.is_none())
       out = value;
-  } else if (isKeyword(keyword, names.numWarps)) {
+  } else if (keyword.is(names.numWarps)) {
     if (!value.is_none())
       call.num_warps = convertNumWarps(value);
-  } else if (isKeyword(keyword, names.schedule)) {
+  } else if (keyword.is(names.schedule)) {
     if (!value.is_none()) {
       scheduleText = getScheduleText(value);
       call.schedule = nb::cast<const char *>(scheduleText);
     }
-  } else if (isKeyword(keyword, names.launchPdl)) {
+  } else if (keyword.is(names.launchPdl)) {
     if (isTurnedOff(value))
       call.flags |= NORMC_CALL_NO_PDL;
-  } else if (isKeyword(keyword, names.fpFusion) && !definition->hasResults()) {
+  } else if (keyword.is(names.fpFusion) && !definition->hasResults()) {
     if (isTurnedOff(value))
       call.flags |= NORMC_CALL_NO_FP_FUSION;
-  } else if (isKeyword(keyword, names.backwardSchedule) &&
-             definition->hasResults()) {
+  } else if (keyword.is(names.backwardSchedule) && definition->hasResults()) {
     if (!value.is_none())
       backwardScheduleText = getScheduleText(value);
   } else {

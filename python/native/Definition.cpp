@@ -44,7 +44,7 @@ bool Definition::Watch::holds() const {
   case Place::Global:
     return value.is(PyDict_GetItem(owner.ptr(), name.ptr()));
   case Place::Cell:
-    return value.is(PyCell_GET(owner.ptr()));
+    return value.is(nb::getattr(owner, getNames().cellContents, nb::handle()));
   case Place::Attribute:
     return value.is(nb::getattr(owner, name, nb::handle()));
   }
@@ -57,7 +57,7 @@ bool Definition::isCurrent() const {
 
 std::optional<size_t> Definition::findParameter(nb::handle keyword) const {
   for (size_t i = 0; i < parameters.size(); ++i)
-    if (isKeyword(keyword, parameters[i].keyword))
+    if (keyword.is(parameters[i].keyword))
       return i;
   return std::nullopt;
 }

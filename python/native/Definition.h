@@ -41,6 +41,7 @@ public:
   bool hasResults() const { return form != NORMC_FORM_POINTERS; }
   bool isOfTensors() const { return form == NORMC_FORM_TENSORS; }
   std::span<const Parameter> getParameters() const { return parameters; }
+  /// `keyword` is interned.
   std::optional<size_t> findParameter(nb::handle keyword) const;
 
   /// For the garbage collector: a function's globals lead back to its kernel.
@@ -67,14 +68,6 @@ private:
   std::vector<Parameter> parameters;
   std::vector<Watch> watches;
 };
-
-/// Compares a keyword with an interned string.
-inline bool isKeyword(nb::handle keyword, nb::handle interned) {
-  // The keywords of a call are interned unless they come from a dictionary.
-  return keyword.is(interned) ||
-         (!PyUnicode_CHECK_INTERNED(keyword.ptr()) &&
-          PyUnicode_Compare(keyword.ptr(), interned.ptr()) == 0);
-}
 
 } // namespace normc::python
 

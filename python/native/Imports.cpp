@@ -6,6 +6,10 @@ static nb::object intern(const char *text) {
   return own(PyUnicode_InternFromString(text));
 }
 
+nb::object getTypeName(nb::handle object) {
+  return nb::str(object.type().attr("__name__"));
+}
+
 template <typename T>
 static const T &getOnce() {
   static const T *instance = nullptr;
@@ -18,10 +22,10 @@ Names::Names()
     : out(intern("out")), schedule(intern("schedule")),
       backwardSchedule(intern("_backward_schedule")),
       numWarps(intern("num_warps")), fpFusion(intern("enable_fp_fusion")),
-      launchPdl(intern("launch_pdl")), device(intern("device")),
-      dlpack(intern("__dlpack__")), dtype(intern("dtype")),
-      isNative(intern("isnative")), isNeg(intern("is_neg")),
-      requiresGrad(intern("requires_grad")),
+      launchPdl(intern("launch_pdl")), cellContents(intern("cell_contents")),
+      device(intern("device")), dlpack(intern("__dlpack__")),
+      dtype(intern("dtype")), isNative(intern("isnative")),
+      isNeg(intern("is_neg")), requiresGrad(intern("requires_grad")),
       storageOffset(intern("storage_offset")), text(intern("_text")),
       type(intern("type")) {}
 
@@ -31,7 +35,8 @@ Package::Package()
       scheduleType(
           nb::module_::import_("normc._core._schedule").attr("Schedule")),
       standInType(interop.attr("StandIn")),
-      unbound(nb::module_::import_("normc._core._resolvers").attr("UNBOUND")) {}
+      unbound(nb::module_::import_("normc._core._resolvers").attr("UNBOUND")),
+      methodType(nb::module_::import_("types").attr("MethodType")) {}
 
 nb::object loadFromTorchAdapter(const char *name) {
   return getPackage().interop.attr("torch_adapter")[name]();

@@ -20,11 +20,14 @@ inline nb::object own(PyObject *result) {
   return nb::steal(result);
 }
 
+/// The name of an object's type, for a message.
+nb::object getTypeName(nb::handle object);
+
 /// Interned strings, which compare by address.
 struct Names {
   Names();
   nb::object out, schedule, backwardSchedule, numWarps, fpFusion, launchPdl;
-  nb::object device, dlpack, dtype, isNative, isNeg, requiresGrad,
+  nb::object cellContents, device, dlpack, dtype, isNative, isNeg, requiresGrad,
       storageOffset, text, type;
 };
 const Names &getNames();
@@ -37,6 +40,8 @@ struct Package {
   nb::object scheduleType, standInType;
   /// Stands for the value of a name that has none.
   nb::object unbound;
+  /// `types.MethodType`, which binds a function's first argument.
+  nb::object methodType;
 };
 const Package &getPackage();
 

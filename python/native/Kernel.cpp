@@ -8,6 +8,7 @@
 #include <array>
 #include <cstddef>
 #include <structmember.h>
+#include <utility>
 
 namespace normc::python {
 
@@ -52,7 +53,7 @@ std::shared_ptr<const Definition> getDefinition(nb::handle kernel) {
 /// Calls `normc._torch._tracing.intercept(kernel, ...)`.
 static nb::object intercept(PyObject *kernel, Arguments arguments) {
   nb::object function = loadFromTorchAdapter("intercept");
-  nb::object bound = own(PyMethod_New(function.ptr(), kernel));
+  nb::object bound = getPackage().methodType(function, nb::handle(kernel));
   return own(PyObject_Vectorcall(bound.ptr(), arguments.values,
                                  arguments.positionalCount,
                                  arguments.keywords));
@@ -82,12 +83,13 @@ std::span<const int64_t> findGrid(nb::handle given, const Call &call,
   // A copy of a list, which converting an item could change.
   nb::object items =
       PyList_Check(grid.ptr()) ? own(PyList_AsTuple(grid.ptr())) : grid;
-  size_t rank = PyTuple_Check(items.ptr()) ? PyTuple_GET_SIZE(items.ptr()) : 0;
+  size_t rank = PyTuple_Check(items.ptr()) ? PyTuple_Size(items.ptr()) : 0;
   if (rank < 1 || rank > extents.size())
     refuse();
   for (size_t axis = 0; axis < rank; ++axis) {
-    extents[axis] =
-        convertIndex(PyTuple_GET_ITEM(items.ptr(), axis)).value_or(-1);
+    extents[axis] = convertIndex(PyTuple_GetItem(items.ptr(),
+                                                 static_cast<Py_ssize_t>(axis)))
+                        .value_or(-1);
     if (extents[axis] < 0)
       refuse();
   }
@@ -98,16 +100,15 @@ std::span<const int64_t> findGrid(nb::handle given, const Call &call,
 static nb::object forwardLaunch(nb::object function, PyObject *kernelAndGrid,
                                 Arguments arguments) {
   for (nb::handle first : nb::borrow<nb::tuple>(kernelAndGrid))
-    function = own(PyMethod_New(function.ptr(), first.ptr()));
+    function = getPackage().methodType(function, first);
   return own(PyObject_Vectorcall(function.ptr(), arguments.values,
                                  arguments.positionalCount,
                                  arguments.keywords));
 }
 
 static bool hasTuple(Arguments arguments) {
-  size_t count =
-      arguments.positionalCount +
-      (arguments.keywords ? PyTuple_GET_SIZE(arguments.keywords) : 0);
+  size_t count = arguments.positionalCount +
+                 (arguments.keywords ? PyTuple_Size(arguments.keywords) : 0);
   return std::ranges::any_of(
       std::span(arguments.values, count),
       [](PyObject *value) { return PyTuple_Check(value); });
@@ -118,7 +119,7 @@ static PyObject *callGrid(PyObject *kernelAndGrid, PyObject *const *args,
   return catchExceptions([&]() -> nb::object {
     Arguments arguments{args, static_cast<size_t>(count), keywords};
     std::shared_ptr<const Definition> definition =
-        getDefinition(PyTuple_GET_ITEM(kernelAndGrid, 0));
+        getDefinition(PyTuple_GetItem(kernelAndGrid, 0));
     bool takesGrid = !definition->hasResults();
     if (takesGrid && hasTuple(arguments))
       return forwardLaunch(
@@ -137,7 +138,7 @@ static PyObject *callGrid(PyObject *kernelAndGrid, PyObject *const *args,
     }
     GridExtents extents{};
     call->launchGrid(
-        findGrid(PyTuple_GET_ITEM(kernelAndGrid, 1), *call, extents));
+        findGrid(PyTuple_GetItem(kernelAndGrid, 1), *call, extents));
     return nb::none();
   });
 }
@@ -159,7 +160,7 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *) {
   PyObject *resolver = nullptr;
   if (!PyArg_ParseTuple(args, "UO", &name, &resolver))
     return nullptr;
-  PyObject *object = type->tp_alloc(type, 0);
+  PyObject *object = PyType_GenericAlloc(type, 0);
   if (!object)
     return nullptr;
   KernelObject &self = asKernel(object);
@@ -196,7 +197,7 @@ static void destroy(PyObject *object) {
   Py_CLEAR(self.name);
   Py_CLEAR(self.key);
   std::destroy_at(&self.definition);
-  type->tp_free(object);
+  PyObject_GC_Del(object);
   Py_DECREF(type);
 }
 
@@ -223,14 +224,17 @@ static PyObject *getKey(PyObject *, PyObject *object) {
       nb::object key =
           nb::module_::import_("normc._core._registry")
               .attr("pin")(nb::handle(self.name), nb::handle(self.resolver));
-      Py_XSETREF(self.key, key.release().ptr());
+      nb::object old = nb::steal(std::exchange(self.key, key.release().ptr()));
     }
     return nb::borrow(self.key);
   });
 }
 
 static void setTypeAttribute(const char *name, nb::handle value) {
-  if (PyDict_SetItemString(kernelType->tp_dict, name, value.ptr()) != 0)
+  // The dictionary itself, where `__dict__` gives a view that is read-only.
+  nb::object dict =
+      own(PyObject_GenericGetDict(nb::handle(kernelType).ptr(), nullptr));
+  if (PyDict_SetItemString(dict.ptr(), name, value.ptr()) != 0)
     throw nb::python_error();
   PyType_Modified(kernelType);
 }
@@ -242,10 +246,19 @@ static void showCallAs(nb::handle call, nb::handle subscript) {
   setTypeAttribute("__getitem__", subscript);
 }
 
+/// Neither a module nor the stable ABI names this type.
+static nb::object findInstanceMethodType() {
+  for (nb::handle type :
+       nb::handle(&PyBaseObject_Type).attr("__subclasses__")())
+    if (nb::repr(type).equal(nb::str("<class 'instancemethod'>")))
+      return nb::borrow(type);
+  throw nb::import_error("this Python has no type instancemethod");
+}
+
 /// In pybind11's form, the only one that PyTorch 2.6's Dynamo can read.
 static void addProperty(PyMethodDef &getter) {
   nb::object function = own(PyCFunction_New(&getter, nullptr));
-  nb::object method = own(PyInstanceMethod_New(function.ptr()));
+  nb::object method = findInstanceMethodType()(function);
   setTypeAttribute(getter.ml_name, nb::handle(&PyProperty_Type)(method));
 }
 

@@ -15,13 +15,17 @@
 
 namespace normc::python {
 
-/// The last of `values` belong to `keywords`.
-static Arguments toArguments(const nb::tuple &values,
-                             const nb::tuple &keywords) {
+/// The last of `values` belong to `keywords`. The call borrows them.
+static Call makeCall(nb::handle kernel, const nb::tuple &values,
+                     const nb::tuple &keywords) {
   if (keywords.size() > values.size())
     raiseArgumentError("a call has more keywords than values");
-  return {&PyTuple_GET_ITEM(values.ptr(), 0), values.size() - keywords.size(),
-          keywords.ptr()};
+  std::vector<PyObject *> items;
+  items.reserve(values.size());
+  for (nb::handle value : values)
+    items.push_back(value.ptr());
+  return {getDefinition(kernel),
+          {items.data(), items.size() - keywords.size(), keywords.ptr()}};
 }
 
 static size_t findFloatingTensor(const Call &call, nb::handle parameter) {
@@ -47,7 +51,7 @@ static std::vector<uint8_t> flagWanted(const Call &call,
 
 static nb::object describe(nb::handle kernel, const nb::tuple &values,
                            const nb::tuple &keywords, const nb::tuple &wanted) {
-  Call call(getDefinition(kernel), toArguments(values, keywords));
+  Call call = makeCall(kernel, values, keywords);
   const Definition &definition = call.getDefinition();
   if (!definition.hasResults())
     raiseArgumentError("%U is a pointer-level kernel, which no graph can hold",
@@ -65,14 +69,14 @@ static nb::object describe(nb::handle kernel, const nb::tuple &values,
 
 static nb::object describeAxes(nb::handle kernel, const nb::tuple &values,
                                const nb::tuple &keywords) {
-  Call call(getDefinition(kernel), toArguments(values, keywords));
+  Call call = makeCall(kernel, values, keywords);
   return nb::module_::import_("json").attr("loads")(fetchText(
       normc_describe_axes, call.getDefinition().getKernel(), &call.getCall()));
 }
 
 static nb::object launch(nb::handle kernel, const nb::tuple &values,
                          const nb::tuple &keywords, const nb::tuple &wanted) {
-  Call call(getDefinition(kernel), toArguments(values, keywords));
+  Call call = makeCall(kernel, values, keywords);
   call.returnUpdates();
   const normc_derivative *derivative = nullptr;
   if (!wanted.empty())
@@ -85,7 +89,7 @@ static nb::tuple prepareBackward(nb::handle kernel, const nb::tuple &values,
                                  const nb::tuple &keywords,
                                  const nb::dict &dtypes,
                                  const nb::tuple &results) {
-  Call call(getDefinition(kernel), toArguments(values, keywords));
+  Call call = makeCall(kernel, values, keywords);
   if (dtypes.empty())
     raiseArgumentError("a backward needs a gradient to go out");
   normc_tape *tape = nullptr;
@@ -123,7 +127,7 @@ static std::pair<int64_t, int64_t> findBounds(const Tensor &tensor) {
 
 static nb::list findSpans(nb::handle kernel, const nb::tuple &values,
                           const nb::tuple &keywords) {
-  Call call(getDefinition(kernel), toArguments(values, keywords));
+  Call call = makeCall(kernel, values, keywords);
   // This also refuses a shape whose bounds would overflow.
   std::vector<bool> stored = call.findStored();
   nb::list spans;
@@ -142,7 +146,7 @@ static nb::list findSpans(nb::handle kernel, const nb::tuple &values,
 static double timeLaunch(nb::handle kernel, const nb::tuple &values,
                          const nb::tuple &keywords, nb::handle grid,
                          const nb::list &offsets) {
-  Call call(getDefinition(kernel), toArguments(values, keywords));
+  Call call = makeCall(kernel, values, keywords);
   GridExtents extents{};
   return call.timeGrid(findGrid(grid, call, extents), offsets);
 }

@@ -36,8 +36,8 @@ static std::span<const int64_t> shapeOf(const normc_result &result) {
 static nb::object makeShape(const normc_result &result) {
   nb::object shape = own(PyTuple_New(result.ndim));
   for (int axis = 0; axis < result.ndim; ++axis)
-    PyTuple_SET_ITEM(shape.ptr(), axis,
-                     nb::int_(result.shape[axis]).release().ptr());
+    PyTuple_SetItem(shape.ptr(), axis,
+                    nb::int_(result.shape[axis]).release().ptr());
   return shape;
 }
 
@@ -91,10 +91,10 @@ static nb::object createDirectly(const normc_result &result) {
   nb::object shape = makeShape(result), strides = own(PyTuple_New(result.ndim));
   int64_t stride = 1;
   for (int axis = result.ndim; axis-- > 0;) {
-    PyTuple_SET_ITEM(strides.ptr(), axis,
-                     nb::int_(result.strides ? result.strides[axis] : stride)
-                         .release()
-                         .ptr());
+    PyTuple_SetItem(strides.ptr(), axis,
+                    nb::int_(result.strides ? result.strides[axis] : stride)
+                        .release()
+                        .ptr());
     if (__builtin_mul_overflow(stride, std::max<int64_t>(result.shape[axis], 1),
                                &stride))
       return {};
@@ -134,8 +134,7 @@ nb::object Results::create(const normc_result &result) const {
         fromDLPack(input.getView().dtype) == fromDLPack(result.dtype) &&
         std::ranges::equal(input.getShape(), shapeOf(result)) &&
         input.isContiguous())
-      return own(PyObject_CallOneArg(getTorch().emptyLike.ptr(),
-                                     input.getObject().ptr()));
+      return getTorch().emptyLike(input.getObject());
 
   auto findInput = [&](Library library) {
     return std::ranges::find(inputs, library, &Tensor::getLibrary);
@@ -175,7 +174,7 @@ nb::object Results::pack() const {
     return objects.empty() ? nb::none() : nb::borrow(objects.front());
   nb::object tuple = own(PyTuple_New(std::ssize(objects)));
   for (Py_ssize_t index = 0; nb::handle object : objects)
-    PyTuple_SET_ITEM(tuple.ptr(), index++, object.inc_ref().ptr());
+    PyTuple_SetItem(tuple.ptr(), index++, object.inc_ref().ptr());
   return tuple;
 }
 

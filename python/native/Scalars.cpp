@@ -31,7 +31,7 @@ std::optional<normc_value> convertBuiltin(nb::handle object, const char *name) {
     return normc_value{NORMC_VALUE_INT, {.integer = integer}};
   }
   if (PyFloat_Check(pointer))
-    return normc_value{NORMC_VALUE_FLOAT, {.real = PyFloat_AS_DOUBLE(pointer)}};
+    return normc_value{NORMC_VALUE_FLOAT, {.real = PyFloat_AsDouble(pointer)}};
   if (PyUnicode_Check(pointer))
     return normc_value{NORMC_VALUE_STRING,
                        {.string = convertString(object, name)}};

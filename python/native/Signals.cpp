@@ -14,11 +14,22 @@ namespace normc::python {
 /// therefore must not be waiting for the GIL.
 static std::mutex forking;
 
+/// `state` is this thread's.
+static bool holdsGil([[maybe_unused]] PyThreadState *state) {
+#if PY_VERSION_HEX >= 0x030C0000
+  // Of the stable ABI, only this tells. It is null for a thread without the
+  // GIL.
+  return PyThreadState_GetDict() != nullptr;
+#else
+  return state == _PyThreadState_UncheckedGet();
+#endif
+}
+
 static int checkSignals() {
   PyThreadState *state = PyGILState_GetThisThreadState();
   if (!state)
     return 0;
-  if (state == _PyThreadState_UncheckedGet()) {
+  if (holdsGil(state)) {
     // This thread may be waiting for the main one, which wants the GIL below.
     std::ignore = ReleasedGil();
     return PyErr_CheckSignals();

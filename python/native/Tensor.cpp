@@ -28,8 +28,8 @@ static nb::object callDLPack(nb::handle object, void *stream) {
 Tensor Tensor::from(nb::handle object, const char *name) {
   const TensorType *type = TensorType::of(object, name);
   if (!type)
-    raiseArgumentError("'%s' must be a tensor, not %s", name,
-                       Py_TYPE(object.ptr())->tp_name);
+    raiseArgumentError("'%s' must be a tensor, not %U", name,
+                       getTypeName(object).ptr());
   return {object, *type, name};
 }
 
@@ -170,9 +170,9 @@ void Tensor::requireWritable() const {
   if (access == Access::ReadOnly)
     raiseArgumentError("'%s' is read-only", name);
   if (access == Access::Unknown)
-    raiseArgumentError("'%s' counts as read-only: %s exports DLPack with no "
+    raiseArgumentError("'%s' counts as read-only: %U exports DLPack with no "
                        "version, which cannot say whether it is writable",
-                       name, Py_TYPE(object.ptr())->tp_name);
+                       name, getTypeName(object).ptr());
 }
 
 void Tensor::moveBy(int64_t offset) {
@@ -186,8 +186,7 @@ bool Tensor::hasMemory() const {
   auto address = reinterpret_cast<uint64_t>(view.data);
   if (!isTorch() || address >= beyondAnyOffset)
     return address != 0;
-  auto offset = nb::cast<uint64_t>(own(
-      PyObject_CallMethodNoArgs(object.ptr(), getNames().storageOffset.ptr())));
+  auto offset = nb::cast<uint64_t>(object.attr(getNames().storageOffset)());
   return address != 0 && address != offset * bytesOf(view.dtype);
 }
 
@@ -229,8 +228,7 @@ void *Tensor::getCurrentStream() const {
 }
 
 static bool isLazilyNegated(nb::handle tensor) {
-  return own(PyObject_CallMethodNoArgs(tensor.ptr(), getNames().isNeg.ptr()))
-      .is(Py_True);
+  return tensor.attr(getNames().isNeg)().is(Py_True);
 }
 
 void *Tensor::openArguments(std::span<Tensor> tensors, bool arePointers) {

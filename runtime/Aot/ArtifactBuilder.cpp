@@ -9,6 +9,7 @@
 #include "runtime/Jit/Targets.h"
 #include "runtime/Jit/Unwrap.h"
 #include "runtime/Jit/Variants.h"
+#include "support/Processor.h"
 
 #include "llvm/Support/ThreadPool.h"
 
@@ -20,8 +21,13 @@ constexpr auto inspect = Purpose::Inspect;
 /// The CPU's code must run on other processors than this one.
 std::vector<std::string> expandTarget(const char *target) {
   const Place &place = Place::named(target);
-  if (place.name == "cpu")
-    return {"x86-64-v2", "x86-64-v3", "x86-64-v4"};
+  if (place.name == "cpu") {
+    std::vector<std::string> names;
+    for (const PortableTarget &portable : portableTargets)
+      if (portable.family == hostFamily)
+        names.emplace_back(portable.name);
+    return names;
+  }
   if (place.isSimulated())
     refuseArgument("an artifact cannot hold code for the simulator; name an "
                    "architecture, such as " +

@@ -2,6 +2,7 @@
 
 #include "runtime/Devices/Host.h"
 #include "support/Error.h"
+#include "support/Processor.h"
 
 #include <algorithm>
 #include <set>
@@ -12,8 +13,11 @@ namespace {
 /// Zero if code for the target cannot run there, and more for a closer one.
 long rankTarget(const std::string &target, const Place &place) {
   if (!place.gpu) {
-    long level = target.starts_with("x86-64-v") ? target.back() - '0' : 0;
-    return place.isCpu && level <= getHostLevel() ? level : 0;
+    const PortableTarget *portable = findPortableTarget(target);
+    return place.isCpu && portable && portable->family == hostFamily &&
+                   portable->level <= getHostLevel()
+               ? portable->level
+               : 0;
   }
   // PTX also runs on every later architecture, unless it is tied to its own.
   if (long capability = capabilityOf(target)) {
@@ -194,6 +198,20 @@ const StoredVariant *findVariant(Candidates variants,
   return best;
 }
 
+std::string explainHost(Candidates variants, const Place &place) {
+  if (place.isSimulated())
+    return ", and only source can be simulated";
+  std::string own = nameOf(hostFamily);
+  for (const StoredVariant *variant : variants)
+    if (const PortableTarget *portable =
+            findPortableTarget(getArchitecture(*variant));
+        place.isCpu && portable && portable->family != hostFamily)
+      return "; its CPU code is for " + std::string(nameOf(portable->family)) +
+             " and this processor is " + own +
+             ", so compile it again with the " + own + " build of normc";
+  return "";
+}
+
 std::string explainMismatch(Candidates variants, const BoundCall &call) {
   VariantRequest request = call.getRequest();
   const Place &place = *request.place;
@@ -213,7 +231,7 @@ std::string explainMismatch(Candidates variants, const BoundCall &call) {
     return "has no code for " + place.name +
            (place.gpu ? " (" + place.gpu->architecture + ")" : "") +
            "; it was compiled for " + join(targets) +
-           (place.isSimulated() ? ", and only source can be simulated" : "");
+           explainHost(variants, place);
   if (least.first == Misfit::None)
     return "needs a cluster of " +
            std::to_string(closest->getPlan().schedule.blocksPerRow) +

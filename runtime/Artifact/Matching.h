@@ -18,6 +18,9 @@ const StoredVariant *findVariant(Candidates variants,
                                  const VariantRequest &request);
 /// Why there is none, as in "needs the last stride of 'x' to be 1".
 std::string explainMismatch(Candidates variants, const BoundCall &call);
+/// What to add to "has no code for the place", if that is the simulator or
+/// another family of processor than the variants'. Otherwise it is empty.
+std::string explainHost(Candidates variants, const Place &place);
 
 /// 90 for "sm_90", and zero for another vendor's.
 long capabilityOf(const std::string &architecture);

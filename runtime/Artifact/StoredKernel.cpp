@@ -61,9 +61,7 @@ public:
                    "; build it for tensors with these extents, strides "
                    "and alignment, or with ? for an extent, and with "
                    "out= only if the call overwrites that input"
-             : " that runs on " + place.name +
-                   (place.isSimulated() ? ", and only source can be simulated"
-                                        : "")));
+             : " that runs on " + place.name + explainHost(variants, place)));
   }
 
   const std::string &digest;

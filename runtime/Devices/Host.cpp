@@ -3,16 +3,28 @@
 #include "runtime/Devices/HostThreads.h"
 
 #include <algorithm>
+
+#ifdef __x86_64__
 #include <xmmintrin.h>
+#endif
 
 namespace normc {
 namespace {
 
+#ifdef __x86_64__
 /// A core of Intel's Skylake servers writes more slowly past its cache.
 bool gainsByBypassingCache() {
   return !__builtin_cpu_is("skylake-avx512") &&
          !__builtin_cpu_is("cascadelake") && !__builtin_cpu_is("cooperlake");
 }
+
+/// Stores that bypass the cache are not ordered without this.
+void orderBypassingStores() { _mm_sfence(); }
+#else
+/// Arm's server cores detect a stream of stores by themselves.
+bool gainsByBypassingCache() { return false; }
+void orderBypassingStores() {}
+#endif
 
 class HostKernel : public LoadedKernel {
 public:
@@ -48,9 +60,8 @@ public:
       };
       run(launch, startOf(thread), startOf(thread + 1),
           privateMemory.data() + privateBytes * thread, exceedsCache);
-      // Stores that bypass the cache are not ordered without this.
       if (exceedsCache)
-        _mm_sfence();
+        orderBypassingStores();
     };
     if (threads == 1)
       return runShare(0, 1);

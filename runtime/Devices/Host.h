@@ -13,7 +13,7 @@ std::unique_ptr<LoadedKernel> makeHostKernel(const Plan &plan, HostCode code);
 
 /// Throws Failure.
 HostCode loadSharedObject(const Artifact &artifact);
-/// 3 for a processor of x86-64-v3.
+/// This processor's `PortableTarget::level`: 3 for one of x86-64-v3.
 int getHostLevel();
 
 } // namespace normc

@@ -35,7 +35,8 @@ private:
     void *library = dlopen(openMPLibrary, RTLD_NOW | RTLD_LOCAL);
     if (!library) {
       warn(std::string("CPU kernels run on one thread, because ") +
-           openMPLibrary + " is not installed");
+           openMPLibrary +
+           " is not installed or cannot be loaded: " + dlerror());
       return;
     }
     auto find = [&]<typename Function>(Function &function, const char *name) {

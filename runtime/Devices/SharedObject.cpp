@@ -12,6 +12,7 @@
 namespace normc {
 
 int getHostLevel() {
+#ifdef __x86_64__
   if (!__builtin_cpu_supports("sse4.2") || !__builtin_cpu_supports("popcnt"))
     return 1;
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
@@ -23,6 +24,9 @@ int getHostLevel() {
                  __builtin_cpu_supports("avx512vl")
              ? 4
              : 3;
+#else
+  return 1;
+#endif
 }
 
 /// The loader would take a path that it has seen for the same file, and
@@ -43,7 +47,7 @@ static std::string newPathTo(int descriptor) {
 }
 
 HostCode loadSharedObject(const Artifact &artifact) {
-  // The code calls these for what its level of x86-64 lacks.
+  // The code calls these for what its level of processor lacks.
   for (const char *library : {"libm.so.6", "libgcc_s.so.1"})
     dlopen(library, RTLD_NOW | RTLD_GLOBAL);
 

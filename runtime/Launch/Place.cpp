@@ -1,6 +1,7 @@
 #include "runtime/Launch/Place.h"
 
 #include "support/Error.h"
+#include "support/Processor.h"
 
 #include <charconv>
 
@@ -64,8 +65,10 @@ const Place &Place::named(const char *target) {
               parseOrdinal(name.substr(vendor->name.size())))
         return onGpu(*vendor, *ordinal);
   return immortal<Memo<Place>>().get(name, [&] {
-    return std::make_unique<Place>(std::string(name),
-                                   name == "cpu" || name.starts_with("x86-64"));
+    const PortableTarget *portable = findPortableTarget(name);
+    return std::make_unique<Place>(
+        std::string(name),
+        name == "cpu" || (portable && portable->family == hostFamily));
   });
 }
 

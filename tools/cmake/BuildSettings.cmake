@@ -16,6 +16,10 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
                     -ffunction-sections -fdata-sections)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  # As on x86-64, so that constants, schedules and the simulator's results are the same.
+  add_compile_options(-ffp-contract=off -fsigned-char)
+endif()
 if(NORMC_WERROR)
   add_compile_options(-Werror)
 endif()

@@ -6,7 +6,9 @@ set(Boost_USE_STATIC_LIBS ON)
 find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS context)
 
 if(NORMC_BUILD_PYTHON)
-  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+  # CMake 3.25 knows no stable ABI, but scikit-build-core brings a newer FindPython.
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module
+               ${SKBUILD_SABI_COMPONENT})
   execute_process(
     COMMAND "${Python_EXECUTABLE}" -c
             "import importlib.util as u; print(u.find_spec('tvm_ffi').submodule_search_locations[0])"

@@ -7,6 +7,8 @@ if(NOT MLIR_FOUND OR NOT LLVM_VERSION_MAJOR EQUAL 22)
                       "installs or names them, or set MLIR_DIR.")
 endif()
 
+set(NORMC_TABLEGEN mlir-tblgen CACHE STRING "For a cross build, an mlir-tblgen that runs here")
+
 # Links LLVM components and MLIR libraries. Debian's MLIR targets ask for the
 # shared libLLVM, which is 150 MB and would clash with another LLVM in the
 # process, so that edge is cut from each of them.
@@ -77,7 +79,7 @@ function(normc_tablegen target source)
     list(POP_FRONT pair output)
     add_custom_command(
       OUTPUT "${folder}/${output}"
-      COMMAND mlir-tblgen ${pair} ${includes} "-I${PROJECT_SOURCE_DIR}"
+      COMMAND ${NORMC_TABLEGEN} ${pair} ${includes} "-I${PROJECT_SOURCE_DIR}"
               "${PROJECT_SOURCE_DIR}/${file}" --write-if-changed
               -o "${folder}/${output}" -d "${folder}/${output}.d"
       DEPENDS "${source}"

@@ -129,20 +129,6 @@ setup_toolchain() {
   )
 }
 
-# Sets `sysroot` to a folder with glibc 2.28, GCC's static libraries, and patchelf for auditwheel.
-setup_sysroot() {
-  sysroot=$shared_cache/sysroot-2.28-gcc-14
-  [[ ! -f $sysroot/complete ]] || return 0
-  command -v micromamba >/dev/null ||
-    die "a manylinux wheel needs micromamba on PATH, to get glibc 2.28 from conda-forge.
-For a wheel that need only run on this machine, use: pip wheel ."
-  say "Installing glibc 2.28 to link with"
-  rm -rf "$sysroot"
-  micromamba create --quiet --yes -p "$sysroot" -c conda-forge sysroot_linux-64=2.28 \
-    libgcc-devel_linux-64=14 libstdcxx-devel_linux-64=14 patchelf
-  touch "$sysroot/complete"
-}
-
 # Python ------------------------------------------------------------------------------------
 
 # Makes .venv if there is none, and installs these dependency groups of pyproject.toml in it.
@@ -171,6 +157,20 @@ install_groups() {
     say "Installing Python packages for: $*"
     "${install[@]}"
   fi
+}
+
+# Prints what uv takes for Python $1, which is a version such as 3.12. Without micromamba, uv
+# finds that Python or downloads it.
+provide_python() {
+  local prefix=$shared_cache/python-$1
+  if ! command -v micromamba >/dev/null; then
+    echo "$1"
+    return
+  fi
+  [[ -x $prefix/bin/python ]] ||
+    micromamba create --quiet --yes -p "$prefix" -c conda-forge "python=$1" >&2 ||
+    die "conda-forge did not give Python $1."
+  echo "$prefix/bin/python"
 }
 
 # The build folder --------------------------------------------------------------------------
@@ -224,13 +224,9 @@ configure_sanitized() {
 # Gives build-$1/ an environment with Python $2 and the dependency group $1, and configures it. It
 # lies as deep as build/ and gets the same flags, so ccache serves both.
 setup_end() {
-  local folder=build-$1 python=$2 prefix=$shared_cache/python-$2
+  local folder=build-$1 python
   if [[ ! -x $folder/venv/bin/python ]]; then
-    # Without micromamba, uv finds that Python or downloads it.
-    if command -v micromamba >/dev/null; then
-      python=$prefix/bin/python
-      [[ -x $python ]] || micromamba create --quiet --yes -p "$prefix" -c conda-forge "python=$2"
-    fi
+    python=$(provide_python "$2")
     .venv/bin/uv venv --quiet --clear --python "$python" "$folder/venv"
   fi
   install_groups "$folder/venv" "$1"

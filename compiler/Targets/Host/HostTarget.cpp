@@ -45,16 +45,30 @@ void storeLoneLanesPlainly(llvm::IntrinsicInst &store) {
   store.setArgOperand(2, llvm::ConstantVector::get(pairs));
 }
 
+/// Turns off the features of this processor that normc leaves unused.
+void dropUnusedFeatures(llvm::StringMap<bool> &features) {
+  if constexpr (hostFamily == Family::Arm) {
+    // The vectors are NEON's everywhere. A processor's name alone implies
+    // these.
+    for (const char *name : {"sve", "sve2", "sme"})
+      features[name] = false;
+    for (auto &feature : features)
+      feature.second &= !feature.first().starts_with("sve") &&
+                        !feature.first().starts_with("sme");
+  } else if (const char *allowed = std::getenv("NORMC_AVX512");
+             allowed && StringRef(allowed) == "0") {
+    for (auto &feature : features)
+      feature.second &= !feature.first().starts_with("avx512") &&
+                        !feature.first().starts_with("avx10") &&
+                        !feature.first().starts_with("amx");
+  }
+}
+
 class HostTarget : public Target {
 public:
   HostTarget() {
     llvm::StringMap<bool> found = llvm::sys::getHostCPUFeatures();
-    if (const char *allowed = std::getenv("NORMC_AVX512");
-        allowed && StringRef(allowed) == "0")
-      for (auto &feature : found)
-        feature.second &= !feature.first().starts_with("avx512") &&
-                          !feature.first().starts_with("avx10") &&
-                          !feature.first().starts_with("amx");
+    dropUnusedFeatures(found);
     lanes = found.lookup("avx512bw") ? 16 : found.lookup("avx") ? 8 : 4;
     bfloat16 = {.lanes = lanes,
                 .hasInstruction = found.lookup("avx512bf16"),
@@ -67,9 +81,10 @@ public:
   }
 
   /// It has the vectors that the JIT would use on a processor of that level.
-  explicit HostTarget(int level)
-      : name("x86-64-v" + std::to_string(level)), processor(name),
-        lanes(int64_t{1} << level), bfloat16{lanes} {}
+  explicit HostTarget(const PortableTarget &target)
+      : name(target.name),
+        processor(target.family == Family::Arm ? "generic" : name),
+        lanes(target.lanes), bfloat16{lanes} {}
 
   TargetInfo getInfo() const override {
     return {.kind = TargetInfo::Host,
@@ -185,8 +200,8 @@ private:
 
 } // namespace
 
-std::unique_ptr<Target> createPortableHostTarget(int level) {
-  return std::make_unique<HostTarget>(level);
+std::unique_ptr<Target> createPortableHostTarget(const PortableTarget &target) {
+  return std::make_unique<HostTarget>(target);
 }
 
 std::unique_ptr<Target> createHostTarget() {

@@ -13,6 +13,11 @@ def test_avx512_can_be_turned_off(sh):
     assert run_python(CHECK_IN_CHILD, "check(256), print('right')", NORMC_AVX512=0) == "right"
 
 
+def test_another_familys_target_is_refused(sh):
+    error = sh.fails("compile", "rms_norm", "x=f32[?,256]", "--target=armv8-a")
+    assert "'armv8-a' needs the aarch64 build of normc, and this one is for x86-64" in error
+
+
 ROUNDING = """
 import torch
 from normc import ops
