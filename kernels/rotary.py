@@ -86,12 +86,12 @@ def rms_norm_rope_at(
 
 @normc.fuse
 def _write(cache, slots, rows, scale):
-    """A slot that the cache does not have is skipped."""
+    """A slot that the cache does not have is skipped. No gradient comes back from a cache."""
     if isinstance(scale, torch.Tensor):
         scale = scale.reshape(-1, 1)
     rows = (rows if scale is None else rows / scale).to(cache.dtype)
     slots = F.pad(slots, (0, rows.shape[0] - slots.shape[0]), value=-1)
-    cache.view(-1, *rows.shape[1:]).index_copy_(0, slots, rows)
+    cache.view(-1, *rows.shape[1:]).index_copy_(0, slots, rows.detach())
 
 
 @normc.fuse

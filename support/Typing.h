@@ -6,6 +6,7 @@
 #include "support/ArgumentType.h"
 #include "support/Formulas.h"
 
+#include <string>
 #include <vector>
 
 namespace normc {
@@ -34,6 +35,14 @@ struct ResultShape {
   std::vector<int32_t> sources;
 };
 
+/// A changed argument stays out of autograd, so no gradient can come back
+/// through it to an operand that its new value depends on.
+struct LostGradient {
+  int32_t operand;
+  /// The error for a call that wants one, at the line of the write.
+  std::string refusal;
+};
+
 struct Typing {
   /// Of a row function or a tensor function.
   std::vector<ArgumentType> results;
@@ -52,6 +61,8 @@ struct Typing {
   std::vector<int32_t> updated;
   /// Those of them of which it writes only the rows that an index picks.
   std::vector<int32_t> scattered;
+  /// An artifact has none, as its derivatives have been derived already.
+  std::vector<LostGradient> lostGradients;
   /// Whether its results are a rank's partial ones, which are to be exchanged.
   bool isPartial = false;
 };

@@ -10,6 +10,7 @@ namespace {
 
 struct Derivation : Draft {
   llvm::Error plan(const TypedKernel &typed, const DerivativeRequest &request) {
+    NORMC_CHECK(checkKeepsGradients(typed, request.wanted));
     NORMC_CHECK(open(typed));
     FailureOr<Saved> chosen =
         planVjp(function, typed.results.size(), request.wanted, request.shared);

@@ -7,6 +7,14 @@ using namespace mlir;
 
 namespace normc {
 
+llvm::Error checkKeepsGradients(const Typing &typing,
+                                ArrayRef<unsigned> wanted) {
+  for (const LostGradient &lost : typing.lostGradients)
+    if (llvm::is_contained(wanted, static_cast<unsigned>(lost.operand)))
+      return makeError(ErrorKind::Source, lost.refusal);
+  return llvm::Error::success();
+}
+
 llvm::Error Draft::open(const TypedKernel &typed) {
   session.files = typed.files;
   module = NORMC_TRY(session.parse(typed.locatedIr));

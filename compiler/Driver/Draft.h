@@ -12,6 +12,10 @@
 
 namespace normc {
 
+/// Fails if a derivative in these operands would be lost in a changed argument.
+llvm::Error checkKeepsGradients(const Typing &typing,
+                                llvm::ArrayRef<unsigned> wanted);
+
 class Draft {
 public:
   llvm::Error open(const TypedKernel &typed);

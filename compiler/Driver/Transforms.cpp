@@ -83,6 +83,7 @@ Expected<TypedKernel> deriveTangent(const TypedKernel &original,
     tangents.push_back(tangent.isTensor() ? std::optional(tangent.dtype)
                                           : std::nullopt);
   }
+  NORMC_CHECK(checkKeepsGradients(original, request.wanted));
   std::optional<DerivedForward> forward;
   if (transform.kind == Transform::SavedTangent)
     forward = NORMC_TRY(deriveForward(original, request));

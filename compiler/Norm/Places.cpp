@@ -272,6 +272,20 @@ void StepEmitter::enterProgram() {
   program = &enterLanes(frame.lanes);
 }
 
+/// A program of the padding computes the first row again. So the step has the
+/// loads, and the order of sums, that it would have with no padding.
+void StepEmitter::enterPaddedProgram(norm::PadOp padding) {
+  ArrayRef<Axis> from = padding.getFrom(), to = padding.getTo();
+  Axes axes = binding.sort(setOf(frame.grid) & ~setOf(from));
+  llvm::append_range(axes, to);
+  emitted.programs = binding.extentOf(axes);
+  Place &padded = enter(nullptr, axes, tile::ProgramIdOp::create(b, 0U));
+  Value start = evaluate(padding.getStart(), padded);
+  Value row = apply<arith::SubIOp>(number(padded, to).offsets, start);
+  hasRow = compare(CmpIPredicate::ult, row, getSize(binding.extentOf(from)));
+  program = &enter(&padded, from, keepIf(hasRow, row, index(b, 0)));
+}
+
 /// All programs run every iteration, so that none is missing at a barrier.
 void StepEmitter::enterPersistentProgram() {
   Size perBlock = binding.sizes.leaf(Formula::RowsPerBlock, stepNumber);

@@ -88,6 +88,56 @@ norm::SliceOp findSliceOfRows(Value value, const AxisSet &axes,
   return nullptr;
 }
 
+/// One of the frame's programs, which only pointwise work follows. The program
+/// of no real row must read no tensor for it, as another may overwrite that.
+norm::PadOp findPadOfRows(Binding &binding, Value value, const Frame &frame) {
+  llvm::SetVector<Value> reached;
+  reached.insert(value);
+  norm::PadOp found;
+  for (size_t i = 0; i < reached.size(); ++i) {
+    Operation *op = reached[i].getDefiningOp();
+    if (auto pad = dyn_cast_if_present<norm::PadOp>(op)) {
+      if (pad.getStep() != 1 || (found && !padAlike(found, pad)) ||
+          !isSubset(setOf(pad.getFrom()), setOf(frame.grid)) ||
+          (setOf(pad.getTo()) & frame.getDomain()).any() ||
+          binding.axes.variesAlong(pad.getValue(), pad.getTo()))
+        return nullptr;
+      found = pad;
+    } else if (isPointwise(op)) {
+      reached.insert_range(op->getOperands());
+    } else if (!op || op->getNumOperands()) {
+      return nullptr;
+    }
+  }
+  return found;
+}
+
+/// Computes a padded value where both the padded and the real row are known.
+Value fillPadding(Builder &b, Value value, DenseMap<Value, Value> &known) {
+  if (Value filled = known.lookup(value))
+    return filled;
+  Operation *op = value.getDefiningOp();
+  Value filled = value;
+  if (auto pad = dyn_cast<norm::PadOp>(op)) {
+    Value row = arith::SubIOp::create(b, norm::IndexOp::create(b, pad.getTo()),
+                                      pad.getStart());
+    Value isReal =
+        arith::CmpIOp::create(b, arith::CmpIPredicate::ult, row,
+                              norm::ExtentOp::create(b, pad.getFrom()));
+    filled = arith::SelectOp::create(
+        b, isReal, pad.getValue(),
+        arith::ConstantOp::create(b, b.getZeroAttr(pad.getType())));
+  } else if (op->getNumOperands()) {
+    SmallVector<Value> operands;
+    for (Value operand : op->getOperands())
+      operands.push_back(fillPadding(b, operand, known));
+    Operation *copy = b.clone(*op);
+    copy->setOperands(operands);
+    filled = copy->getResult(0);
+  }
+  return known[value] = filled;
+}
+
 /// Whether they are the first dimension of some argument that has several.
 bool isBatch(const Binding &binding, ArrayRef<Axis> axes) {
   return llvm::any_of(llvm::seq(binding.firstResult), [&](int32_t operand) {
@@ -171,6 +221,34 @@ std::optional<Sink> undoSlice(Binding &binding, const Sink &sink,
     if (!wide.moves.emplace_back(widener.widen(move.index), move.to).index)
       return std::nullopt;
   return wide.value ? std::optional(wide) : std::nullopt;
+}
+
+bool padAlike(norm::PadOp first, norm::PadOp second) {
+  return first->getAttrDictionary() == second->getAttrDictionary() &&
+         first.getStart() == second.getStart();
+}
+
+std::optional<Sink> undoPad(Binding &binding, const Sink &sink,
+                            const Frame &frame) {
+  // The programs of the padding repeat a real row's work. So many elements take
+  // a GPU about as long as a launch.
+  constexpr int64_t mostRepeated = 1 << 21;
+  norm::PadOp pad = findPadOfRows(binding, sink.value, frame);
+  if (!pad)
+    return std::nullopt;
+  AxisSet axes = sink.getAxes(binding), from = setOf(pad.getFrom()),
+          to = setOf(pad.getTo());
+  Size added = binding.extentOf(pad.getTo()) - binding.extentOf(pad.getFrom());
+  if (to.none() || !isSubset(to, axes) || (from & axes).any() ||
+      !(added * binding.extentOf(binding.sort(frame.getDomain() & ~from)))
+           .isAtMost(mostRepeated))
+    return std::nullopt;
+  Builder b(pad.getLoc(), binding.function.front().getTerminator());
+  DenseMap<Value, Value> known;
+  return Sink{.value = fillPadding(b, sink.value, known),
+              .target = sink.target,
+              .padding = pad,
+              .domain = (axes & ~to) | from};
 }
 
 void skipUnchanged(Binding &binding, Sink &sink) {

@@ -1,5 +1,6 @@
 // What a step stores, and where. Most sinks are stored at their own points. One
-// that is scattered, or is a slice of its frame, is *moved* to others.
+// that is scattered, or is a slice of its frame, is *moved* to others. One that
+// has more rows than its frame is *padded*.
 
 #ifndef NORMC_COMPILER_NORM_SINKS_H
 #define NORMC_COMPILER_NORM_SINKS_H
@@ -20,7 +21,8 @@ struct Sink {
 
   /// Those along which it is computed.
   AxisSet getAxes(const Binding &binding) const {
-    return moves.empty() ? binding.memories[target].getAxes() : domain;
+    return moves.empty() && !padding ? binding.memories[target].getAxes()
+                                     : domain;
   }
 
   mlir::Value value;
@@ -28,7 +30,10 @@ struct Sink {
   int32_t target, source = -1;
   /// Of two that name one axis, the later counts.
   std::vector<Move> moves;
-  /// Its axes, if it has moves.
+  /// If not null, its step has a program for each point that this pads the
+  /// frame's rows to. Those of no real row store only the padded sinks.
+  norm::PadOp padding;
+  /// Its axes, if it has moves or padding.
   AxisSet domain;
   /// If not null, nothing is stored where this is false.
   mlir::Value condition;
@@ -47,6 +52,13 @@ const Frame &pickScatterFrame(Frames &frames, const Sink &sink);
 /// all the frame's programs compute, and only those in the slice store.
 std::optional<Sink> undoSlice(Binding &binding, const Sink &sink,
                               const Frame &frame);
+
+/// For a sink that is the frame's rows with a few more of padding, as swizzled
+/// scales are: one that the frame stores, with a program for each of those too.
+std::optional<Sink> undoPad(Binding &binding, const Sink &sink,
+                            const Frame &frame);
+/// Whether they put the same points in the same places.
+bool padAlike(norm::PadOp first, norm::PadOp second);
 
 /// Stores `where(c, new, x)` over `x` only where `c` holds.
 void skipUnchanged(Binding &binding, Sink &sink);

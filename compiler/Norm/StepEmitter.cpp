@@ -63,7 +63,11 @@ EmittedStep StepEmitter::run() {
   kernel->setAttr(norm::stepAttrName, b.getUnitAttr());
   b.setInsertionPointToEnd(kernel.addEntryBlock());
   fixPairs(frame.lanes);
-  if (frame.isPersistent())
+  const Sink *padded = llvm::find_if(
+      step.sinks, [](const Sink &sink) { return sink.padding != nullptr; });
+  if (padded != step.sinks.end())
+    enterPaddedProgram(padded->padding);
+  else if (frame.isPersistent())
     enterPersistentProgram();
   else
     enterProgram();
@@ -155,6 +159,8 @@ void StepEmitter::emitRows() {
     if (!frame.isPersistent() || !own[frame.rowChunks]) {
       Value value = evaluate(sink, place);
       auto [destination, condition] = findDestination(sink, place);
+      if (!sink.padding)
+        condition = conjoin(condition, hasRow);
       pending.push_back({sink.target, value, condition, destination, group,
                          &place != program});
       continue;
@@ -181,7 +187,9 @@ void StepEmitter::emitRows() {
   for (bool tiles : {true, false})
     for (auto [target, value, condition, place, group, isTile] : pending)
       if (group && tiles)
-        store(target, value, *place, isFirstOf(group, *place)).setGroup(group);
+        store(target, value, *place,
+              conjoin(isFirstOf(group, *place), condition))
+            .setGroup(group);
       else if (isTile == tiles)
         store(target, value, *place,
               conjoin(condition, isShared(target) ? isLeader : Value()));

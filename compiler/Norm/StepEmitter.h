@@ -47,6 +47,7 @@ private:
   void moveTo(const Place &place);
   Place &enter(Place *parent, llvm::ArrayRef<Axis> axes, mlir::Value index);
   void enterProgram();
+  void enterPaddedProgram(norm::PadOp padding);
   void enterPersistentProgram();
   void scheduleCombine(int64_t length);
   Place &enterLanes(const Axes &lanes);
@@ -196,6 +197,8 @@ private:
   /// Whether the program is the first of its block if it is persistent, or of
   /// its sharers across the grid.
   mlir::Value isLeader;
+  /// In a step with padded sinks: whether the program has a real row.
+  mlir::Value hasRow;
   std::map<Slot, unsigned> arguments;
 };
 

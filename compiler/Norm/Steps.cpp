@@ -232,12 +232,42 @@ private:
     return false;
   }
 
+  /// The same for a sink with a few more rows. On a CPU a step is cheap.
+  bool joinPaddedRows(const Sink &sink) {
+    const Memory &target = binding.memories[sink.target];
+    if (profile.hostLanes || target.twin >= 0)
+      return false;
+    for (const Frame &frame : frames.all) {
+      std::optional<Sink> joined =
+          frame.hasWholeRows() ? undoPad(binding, sink, frame) : std::nullopt;
+      if (!joined)
+        continue;
+      auto padsOtherwise = [&](const Entry &other) {
+        return other.frame == &frame && other.sink.padding &&
+               !padAlike(other.sink.padding, joined->padding);
+      };
+      // The target as it would lie with no padding.
+      Memory real;
+      for (Axis axis : target.order)
+        if (joined->domain[axis])
+          real.order.push_back(axis);
+        else
+          llvm::append_range(real.order, joined->padding.getFrom());
+      if (canHold(frame, real) && isSelfSufficient(*joined, frame) &&
+          llvm::none_of(entries, padsOtherwise)) {
+        add(*joined, &frame);
+        return true;
+      }
+    }
+    return false;
+  }
+
   void addResult(const Sink &sink) {
     const Memory &target = binding.memories[sink.target];
     Needs needs = findNeeds(sink.value, nullptr);
     if (const Frame *holder = findHolder(target, needs))
       add(sink, holder);
-    else if (!joinWholeRows(sink))
+    else if (!joinWholeRows(sink) && !joinPaddedRows(sink))
       add(sink, &pickPointwiseFrame(target, needs));
   }
 

@@ -52,7 +52,7 @@ class DType:
             return np.asarray(numbers.astype(self.name), np.float64)
         unit = self.spacing(numbers)
         rounded = np.asarray(direction(numbers / unit) * unit, np.float64)
-        if self.bits == 8:
+        if self.bits <= 8:
             return np.asarray(np.clip(rounded, -self.largest, self.largest))
         return np.where(abs(rounded) > self.largest, np.copysign(np.inf, rounded), rounded)
 
@@ -64,6 +64,8 @@ DTYPES = {
         *(DType(f"{u}int{bits}", INTEGER, bits) for u in ["", "u"] for bits in [8, 16, 32, 64]),
         DType("float8_e4m3fn", REAL, 8, 4, -6, 448),
         DType("float8_e5m2", REAL, 8, 3, -14, 57344),
+        DType("float8_e4m3fnuz", REAL, 8, 4, -7, 240),
+        DType("float8_e5m2fnuz", REAL, 8, 3, -15, 57344),
         DType("float16", REAL, 16, 11, -14, 65504),
         DType("bfloat16", REAL, 16, 8, -126, (2 - 2**-7) * 2.0**127),
         DType("float32", REAL, 32, 24, -126, (2 - 2**-23) * 2.0**127),
@@ -72,6 +74,17 @@ DTYPES = {
 }
 BOOL, INT32, INT64 = DTYPES["bool"], DTYPES["int32"], DTYPES["int64"]
 FLOAT32, FLOAT64 = DTYPES["float32"], DTYPES["float64"]
+# A program only converts to these two. It widens the first again at once, and returns the second.
+POWER = DType("float8_e8m0fnu", REAL, 8, 1, -127, 2.0**127)
+PAIRS = DType("float4_e2m1fn_x2", REAL, 4, 2, 0, 6)
+
+
+def round_to_power(magnitudes: Array) -> Array:
+    """A tie goes up, and so does all above the least power that is subnormal in float32."""
+    least = 2.0**POWER.least_exponent
+    fraction, exponent = np.frexp(np.clip(magnitudes, 2 * least, POWER.largest))
+    nearest = np.ldexp(np.floor(2 * fraction + 0.5), exponent - 1)
+    return np.where(magnitudes <= least, least, nearest)
 
 
 def promote(a: DType, b: DType) -> DType:

@@ -46,6 +46,7 @@ _TEMPLATES = {
         "({I} * 0.5)",
         "({I} / {?i})",
         "{B}.to({real})",
+        "{R}.to(nl.float32).to(nl.float8_e8m0fnu).to(nl.float32)",
         "nl.fma({R}.to(nl.float32), {r}.to(nl.float32), {r}.to(nl.float32))",
     ],
     INTEGER: [

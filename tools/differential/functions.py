@@ -8,7 +8,18 @@ import numpy as np
 import torch
 
 from tools.differential import intervals
-from tools.differential.dtypes import BOOL, DTYPES, FLOAT32, FLOAT64, INT32, INT64, REAL, Array
+from tools.differential.dtypes import (
+    BOOL,
+    DTYPES,
+    FLOAT32,
+    FLOAT64,
+    INT32,
+    INT64,
+    PAIRS,
+    POWER,
+    REAL,
+    Array,
+)
 from tools.differential.intervals import Function, Interval
 from tools.differential.values import (
     RULES,
@@ -207,6 +218,8 @@ _REDUCTIONS = {"sum": np.add, "max": np.fmax, "min": np.fmin}
 
 BUILTINS: dict[str, Any] = {
     **DTYPES,
+    POWER.name: POWER,
+    PAIRS.name: PAIRS,
     **{name: functools.partial(_exact, name) for name in _EXACT},
     **{name: functools.partial(_approximate, name) for name in _APPROXIMATE},
     **{name: functools.partial(_reduce, f) for name, f in _REDUCTIONS.items()},

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 from unittest import mock
 
+import ml_dtypes
 import numpy as np
 import torch
 from torch import Tensor
@@ -15,7 +16,7 @@ from torch import Tensor
 import normc
 from normc._native import Kernel
 from tools.differential.cases import MARGIN, Case
-from tools.differential.dtypes import DTYPES, Array, DType
+from tools.differential.dtypes import DTYPES, PAIRS, Array, DType
 from tools.differential.targets import Target
 
 _SPECIALISED_WIDTHS = 64
@@ -43,6 +44,10 @@ def _to_tensor(numbers: Array, dtype: DType, target: Target) -> Tensor:
 
 def _from_tensor(tensor: Tensor) -> tuple[Array, DType]:
     tensor = tensor.detach().cpu()
+    if str(tensor.dtype) == f"torch.{PAIRS.name}":
+        pairs = tensor.view(torch.uint8)
+        codes = torch.stack([pairs & 15, pairs >> 4], -1).flatten(-2).numpy()
+        return codes.view(ml_dtypes.float4_e2m1fn).astype(np.float64), PAIRS
     numbers = (tensor.double() if tensor.is_floating_point() else tensor).numpy()
     return numbers, DTYPES[str(tensor.dtype).removeprefix("torch.")]
 

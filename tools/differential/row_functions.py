@@ -123,6 +123,8 @@ class _Writer:
             return f"({value} * 0.75).to(nl.{self.usual_dtype})" if is_narrow else value
         if index and shape == ALONG and self.group_size and random.random() < 0.4:
             return f"nl.per_group({value}, {self.group_size})"
+        if shape == ALONG and random.random() < 0.08:
+            return f"{value}.to(nl.float32).to(nl.float4_e2m1fn_x2)"
         if random.random() < 0.3:
             return value
         dtype = self.operands[0].dtype if random.random() < 0.6 else self._dtype()

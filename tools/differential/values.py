@@ -15,10 +15,13 @@ from tools.differential.dtypes import (
     DTYPES,
     FLOAT32,
     INT32,
+    PAIRS,
+    POWER,
     REAL,
     Array,
     DType,
     promote,
+    round_to_power,
 )
 from tools.differential.intervals import Interval
 
@@ -81,6 +84,10 @@ class Value:
             return Value(dtype, bounds)
         if dtype is BOOL:
             return binary("!=", self, Value.exactly(0, source))
+        if dtype is POWER:
+            return Value(dtype, _to_powers(bounds))
+        if dtype is PAIRS:
+            return Value(dtype, _to_pairs(bounds))
         if dtype.kind == REAL and source.kind == REAL:
             return rounded(bounds, dtype)
         if dtype.kind == REAL:
@@ -132,6 +139,20 @@ def _saturate(numbers: Array, dtype: DType) -> Array:
     is_above = numbers >= float(most + 1)
     inside = np.where(np.isnan(numbers) | is_above, 0, np.maximum(np.trunc(numbers), least))
     return np.where(is_above, np.array(most, dtype.holder), inside.astype(dtype.holder))
+
+
+def _to_powers(bounds: Interval) -> Interval:
+    least = np.maximum(np.maximum(bounds.low, -bounds.high), 0)
+    magnitudes = Interval(least, np.maximum(abs(bounds.low), abs(bounds.high)))
+    return magnitudes.map(round_to_power).forget(bounds.is_anything())
+
+
+def _to_pairs(bounds: Interval) -> Interval:
+    """Keeps the elements apart. An odd row gets a zero, and a NaN becomes either extreme."""
+    low, high = bounds.map(PAIRS.round)
+    ends = np.nan_to_num(low, nan=-PAIRS.largest), np.nan_to_num(high, nan=PAIRS.largest)
+    widths = [(0, 0)] * (low.ndim - 1) + [(0, low.shape[-1] % 2)]
+    return Interval(*ends).map(lambda end: np.pad(end, widths))
 
 
 def rounded(bounds: Interval, dtype: DType) -> Value:

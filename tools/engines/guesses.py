@@ -82,6 +82,12 @@ def _first_argument(call: Any) -> ast.AST:
     return (call.args or [call.keywords[0].value])[0]  # type: ignore[no-any-return]
 
 
+def _find_start(address: ast.AST) -> str | None:
+    while isinstance(address, ast.BinOp) and isinstance(address.op, ast.Add | ast.Sub):
+        address = address.left
+    return address.id if isinstance(address, ast.Name) else None
+
+
 def _list_parts(node: ast.AST, how: str) -> Iterable[ast.AST]:
     if how == "all":
         return ast.iter_child_nodes(node)
@@ -142,6 +148,8 @@ def guess(kernel: Kernel, uses: Uses, variant: int) -> dict[str, list[Any]]:
     addresses = [(f, _first_argument(node)) for f, node in nodes if _is_access(node)]
     bounds = [(f, a) for f, c in calls if ast.unparse(c.func).endswith("range") for a in c.args]
     pointers = uses.find("base", addresses)
+    # What an address starts with is a tensor, whatever its name. `pointers` has steps too.
+    starts = {_find_start(address) for f, address in addresses if f is kernel.function}
     indices = uses.find("loaded", addresses + bounds)
     flags = uses.find("copy", [(f, test) for f, node in nodes for test in _list_tests(node)])
     dtypes = uses.find("copy", [(f, c.args[0]) for f, c in calls if _is_cast(c)])
@@ -164,7 +172,9 @@ def guess(kernel: Kernel, uses: Uses, variant: int) -> dict[str, list[Any]]:
         name, upper = parameter.name, parameter.name.upper()
         texts = [value for value in compared[name] if isinstance(value, str)]
         own: list[Any]
-        is_pointer = name in pointers and not re.search(r"STRIDE|^NUM_|_SIZE$", upper)
+        is_pointer = name in starts or (
+            name in pointers and not re.search(r"STRIDE|^NUM_|_SIZE$", upper)
+        )
         if name in tuples:
             own = [[32, 16, 16], [4, 4, 4]] if parameter.is_constexpr else [[floats[0]] * 4]
         elif not parameter.is_constexpr and (is_pointer or upper.endswith(("_PTR", "_PTRS"))):

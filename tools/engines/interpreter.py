@@ -199,10 +199,11 @@ class Interpreter:
         return call
 
     def _replace_aliases(self, names: dict[str, Any]) -> dict[str, Any]:
-        """After `exp = tl.exp`, a module has the function that is not patched."""
+        """After `exp = tl.exp` or `loop = tl.range`, a module has what is not patched."""
         replaced = {"interpreter_semantic": _theirs.interpreter_semantic}
         for name, value in names.items():
-            if isinstance(value, FunctionType) and value.__module__.startswith("triton.language"):
+            is_defined = isinstance(value, FunctionType | type)
+            if is_defined and value.__module__.startswith("triton.language"):
                 if "libdevice" in value.__module__:
                     replaced[name] = self._call_libdevice(value.__name__)
                 elif value.__name__.startswith("gdc_"):
@@ -218,8 +219,10 @@ class Interpreter:
         try:
             scope.set_attr(_builder, "options", _theirs.InterpreterOptions(sanitize_overflow=False))
             cuda = importlib.import_module("triton.language.extra.cuda")
-            for name in ("gdc_wait", "gdc_launch_dependents"):
-                scope.set_attr(cuda, name, lambda: None)
+            # Triton loads that module twice, and an import gives another copy than `tl` has.
+            for module in {cuda, tl.extra.cuda}:
+                for name in ("gdc_wait", "gdc_launch_dependents"):
+                    scope.set_attr(module, name, lambda: None)
             for module in (
                 cuda.libdevice,
                 importlib.import_module("triton.language.extra.libdevice"),

@@ -226,16 +226,22 @@ llvm::Error Tensors::checkChange(const Array &target) {
     return e.fail("this tensor shares its memory with a slice or an expanded "
                   "or detached tensor, so it cannot be changed in place; "
                   "write `x = x * y` for `x *= y`");
-  if (storage.operand < 0 && isDetached && !storage.isDetached &&
-      isFloat(target.dtype))
-    return e.fail(
-        "under no_grad, only an argument can be changed in place; for a "
-        "straight-through gradient write `x + (y - x).detach()`");
+  if (storage.operand < 0 && (isDetached || target.isDetached) &&
+      !storage.isDetached && isFloat(target.dtype))
+    return e.fail("under no_grad or through .data, only an argument can be "
+                  "changed in place; for a straight-through gradient write `x "
+                  "+ (y - x).detach()`");
   if (storage.operand >= 0 && storage.mayHaveCopy && !isDense(storage.operand))
     return failCall("this changes an argument with gaps in its memory, which "
                     "reshape() or contiguous() may have copied; write `x = x * "
                     "y` for `x *= y`, or clone() it");
   return llvm::Error::success();
+}
+
+Value Tensors::detachIfUntracked(const Array &target, Value value) {
+  if ((isDetached || target.isDetached) && isFloat(target.dtype))
+    return norm::DetachOp::create(e.builder, value);
+  return value;
 }
 
 Expected<Object> Tensors::assign(const Array &target, const Object &value,
@@ -258,9 +264,9 @@ Expected<Object> Tensors::assign(const Array &target, const Object &value,
                   nameOf(target.dtype));
   if (element.dtype != target.dtype)
     element = e.cast(element, target.dtype);
-  element = read(create(element, {}));
+  element.value = detachIfUntracked(target, element.value);
   storages[target.storage].element = element;
-  storages[target.storage].isChanged = true;
+  storages[target.storage].writes.push_back({element.value, e.getLoc()});
   return Object{target};
 }
 

@@ -198,11 +198,11 @@ Expected<Object> scatter(Emitter &e, Args args) {
   Array index = NORMC_TRY(arrayArg(e, args[3]));
   Array values = NORMC_TRY(arrayArg(e, args[4]));
   if (const Tensors::Storage &own = t.storages[target.storage];
-      own.viewed >= 0 && !own.isChanged && !own.isShared)
+      own.viewed >= 0 && !own.isChanged() && !own.isShared)
     target.storage = own.viewed;
   NORMC_CHECK(t.checkChange(target));
   if (const Tensors::Storage &own = t.storages[target.storage];
-      own.operand < 0 || own.isChanged)
+      own.operand < 0 || own.isChanged())
     return e.fail("only an argument that is still unchanged can have its rows "
                   "written by an index; build any other tensor with "
                   "torch.where or torch.cat");
@@ -228,12 +228,14 @@ Expected<Object> scatter(Emitter &e, Args args) {
     return t.failCall("values of shape " + describeDims(values.dims) +
                       " cannot be written into rows of shape " +
                       describeDims(written));
-  Value stored = e.cast(t.read(arrays.back()), target.dtype).value;
+  Value stored = t.detachIfUntracked(
+      target, e.cast(t.read(arrays.back()), target.dtype).value);
   Tensors::Storage &storage = t.storages[target.storage];
   storage.element.value = norm::ScatterOp::create(
       e.builder, stored, t.read(index).value, storage.element.value,
       t.listAxes(index.dims), t.listAxes(all.slice(first, end - first)));
-  storage.isChanged = storage.isScattered = true;
+  storage.writes.push_back({storage.element.value, e.getLoc()});
+  storage.isScattered = true;
   return Object{target};
 }
 

@@ -113,6 +113,28 @@ llvm::Error checkIsOnlyWritten(Emitter &e, norm::ScatterOp scatter) {
   return llvm::Error::success();
 }
 
+/// Each is laid to the first write that depends on its operand. `names` has one
+/// for each operand.
+void findLostGradients(const Tensors::Storage &changed,
+                       ArrayRef<StringRef> names, Typing &typing) {
+  std::vector<int32_t> left = findSources(changed.element.value);
+  for (const auto &[value, loc] : changed.writes)
+    for (int32_t source : findSources(value)) {
+      if (!std::erase(left, source))
+        continue;
+      typing.lostGradients.push_back(
+          {source,
+           describeAt(loc, "error",
+                      "this writes into the argument '" +
+                          names[changed.operand] +
+                          "' a value that depends on '" + names[source] +
+                          "', which needs a gradient, but none can flow back "
+                          "through a changed argument; detach() the value or "
+                          "write it under torch.no_grad(), and return it if "
+                          "its gradient matters")});
+    }
+}
+
 } // namespace
 
 Array addTensorArgument(Tensors &t, Block &body, DType dtype) {
@@ -174,8 +196,11 @@ llvm::Error emitTensorFunction(Emitter &e, func::FuncOp function,
   e.tensors = &t;
   Block &body = function.front();
   std::vector<Object> arguments;
-  for (const ArgumentType &type : types)
+  std::vector<StringRef> names;
+  for (auto [type, parameter] : llvm::zip(types, kernel.function->parameters)) {
     arguments.push_back(addArgument(t, body, type));
+    names.resize(body.getNumArguments(), parameter.name);
+  }
   Object returned = NORMC_TRY(Interpreter(e).run(kernel, arguments));
   NORMC_CHECK(t.checkLimits());
 
@@ -197,9 +222,11 @@ llvm::Error emitTensorFunction(Emitter &e, func::FuncOp function,
       inputs.push_back(*array);
   for (const Array &input : inputs) {
     const Tensors::Storage &storage = t.storages[input.storage];
-    if (storage.isChanged) {
+    if (storage.isChanged()) {
       typing.updated.push_back(storage.operand);
       results.push_back(input);
+      if (isDifferentiable(input.dtype))
+        findLostGradients(storage, names, typing);
     }
     if (storage.isScattered)
       typing.scattered.push_back(storage.operand);

@@ -19,13 +19,21 @@ public:
 
   /// The memory that a tensor and its views share.
   struct Storage {
+    struct Write {
+      /// The contents after it.
+      mlir::Value value;
+      SourceLoc loc;
+    };
+
+    bool isChanged() const { return !writes.empty(); }
+
     Tensor element;
     /// The argument that it is, or -1.
     int32_t operand = -1;
     /// The one that `view` has made it of, in a layout that PyTorch's would
     /// refuse, or -1. Rows that an index picks are written to that.
     int32_t viewed = -1;
-    bool isChanged = false;
+    std::vector<Write> writes;
     /// Some of its rows have been written by an index.
     bool isScattered = false;
     /// It is a slice of another, or has one. A change to either would have to
@@ -74,6 +82,9 @@ public:
                                 bool casts = false);
   /// Fails unless `target` may be changed in place.
   llvm::Error checkChange(const Array &target);
+  /// What a write puts into `target`. Under `no_grad` or through `data`, no
+  /// gradient follows it.
+  mlir::Value detachIfUntracked(const Array &target, mlir::Value value);
 
   // Numbers.cpp
 

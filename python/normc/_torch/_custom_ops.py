@@ -105,8 +105,13 @@ def _transform_launch_out(call: Packed, out: _Tensors) -> None:
 
 def _record_launch_out(run: Callable[[], None], call: Packed, out: _Tensors) -> None:
     """A graph may be run on tensors that require grad, though it was traced on others."""
-    _shapes.refuse_gradients(call, out)
-    run()
+    if any(t.requires_grad for t in call.tensors) and _shapes.describe(call).updated:
+        # The caller gave no `out`. The graph has one to change the arguments in place.
+        for tensor, result in zip(out, torch.ops.normc.launch.default(*call, []), strict=True):
+            tensor.copy_(result)
+    else:
+        _shapes.refuse_gradients(call, out)
+        run()
 
 
 def _fake_launch_backward(

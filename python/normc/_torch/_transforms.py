@@ -165,6 +165,10 @@ class _Forward(torch.autograd.Function):
         _remember(ctx, inputs)
         ctx.total, ctx.own = len(output), len(output) - len(ctx.constants.updated)
         ctx.mark_non_differentiable(*_gradients.list_constant([], output), *output[ctx.own :])
+        if ctx.constants.updated and ctx.next_functions:
+            # A gradient that would be lost in an update is refused here, as no backward may come.
+            wanted = [i for i, is_needed in enumerate(ctx.needs_input_grad[1:]) if is_needed]
+            _shapes.describe(ctx.constants.split(inputs[1:])[0], wanted)
 
     @staticmethod
     def backward(ctx: Any, *incoming: torch.Tensor | None) -> tuple[Any, ...]:
@@ -178,10 +182,11 @@ class _Forward(torch.autograd.Function):
     def jvp(ctx: Any, _: None, *tangents: torch.Tensor | None) -> tuple[Any, ...]:
         with _take_primals(ctx) as tensors:
             call, _rest = ctx.constants.split(tensors)
-            found = {}
+            found, given = {}, _pick(dict(enumerate(tangents)))
             if floats := list_floats(call):
-                results = forward(_derived.tangent(call, _pick(dict(enumerate(tangents)))))
-                found = dict(zip(floats, results, strict=True))
+                found = dict(zip(floats, forward(_derived.tangent(call, given)), strict=True))
+            elif ctx.constants.updated:
+                _shapes.describe(_derived.tangent(call, given))  # It refuses one that is lost.
         return tuple(map(found.get, range(ctx.total)))
 
     @staticmethod

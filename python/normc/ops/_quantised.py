@@ -80,7 +80,7 @@ def rms_norm_quant(
     if is_found and (has_format or is_packed):
         kernel = _library.RMS_NORM_BLOCK_QUANT
         options |= {"scale_dtype": scale_dtype, "swizzle": swizzle}
-        options["whole_tiles"] = swizzle and has_blocks and _fills_tiles(x, options["block"])
+        options["static_shape"] = swizzle and has_static_shape(x)
         if global_scale is not None:
             options["global_scale"] = _operands.check_scale(global_scale, "global_scale")
     else:
@@ -89,16 +89,16 @@ def rms_norm_quant(
     return launch_norm(kernel, x, {"residual": residual}, {"weight": weight}, eps, out, **options)
 
 
-def _fills_tiles(x: Any, block: int) -> bool:
-    """Whether swizzled scales surely need no padding. A symbolic size gets no guard."""
+def has_static_shape(x: Any) -> bool:
+    """Whether the padding of its swizzled scales is known. A symbolic size gets no guard."""
     shape = _operands.shape_of_floats(x, "x")
-    rest = math.prod(shape[:-1]) % 128 + math.prod(shape[-1:]) % (4 * block)
+    rests = math.prod(shape[:-1]) % 128, shape[-1] % 128
     torch = sys.modules.get("torch")
-    if torch and (torch.compiler.is_compiling() or _interop.is_symbolic(rest)):
-        from torch.fx.experimental.symbolic_shapes import statically_known_true
+    if torch and (torch.compiler.is_compiling() or _interop.is_symbolic(sum(rests))):
+        from torch.fx.experimental.symbolic_shapes import statically_known_true as is_known
 
-        return statically_known_true(rest == 0)
-    return rest == 0
+        return all(is_known(rest == 0) or is_known(rest != 0) for rest in rests)
+    return True
 
 
 def _check_dtype(dtype: object, role: str, allowed: tuple[str, ...]) -> str:

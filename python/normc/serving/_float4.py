@@ -6,6 +6,7 @@ from normc import language
 from normc._core import _interop, _library, _native, _operands
 from normc._core._errors import ArgumentError
 from normc.ops._axes import launch_norm
+from normc.ops._quantised import has_static_shape
 from normc.serving._options import check_add, check_blocks, launch_options
 
 _PACKED = "float4_e2m1fn_x2"
@@ -144,6 +145,7 @@ def _quantise(
         swizzled_dtype=dtypes.get("swizzled_dtype"),
         plain_dtype=dtypes.get("plain_dtype"),
         returns_norm=y_out is not None,
+        static_shape="swizzled_dtype" in dtypes and has_static_shape(x),
         **launch_options(enable_pdl),
     )
     return results[: 1 + len(layouts)]

@@ -1,4 +1,4 @@
-"""Tensor functions that flip, that return slices of a norm, or that write rows by an index."""
+"""Tensor functions that flip, that slice or pad a norm, or that write rows by an index."""
 
 import re
 
@@ -50,6 +50,44 @@ def test_slices_of_a_norm_are_stored_by_the_rows_that_have_them(backend, tokens)
 
 def test_slices_of_a_norm_take_no_step_of_their_own(sh):
     assert count_steps(sh, SLICES, "x, w", "x=bf16[64,6,128]", "w=bf16[3,128]") == 1
+
+
+PADS = [
+    NORM + "return y, F.pad(y, (0, 0, 2, 3), value=1.5) * 2",
+    NORM + "return F.pad(x.amax(-1), (0, 5)), F.pad(y, (0, 0, 0, 5))",
+    NORM + "return y, F.pad(y.unflatten(-1, (-1, 8)).amax(-1), (0, 0, 0, 9))",
+]
+
+
+@pytest.mark.parametrize("body", PADS)
+def test_padded_rows_take_no_step_of_their_own(sh, body):
+    assert count_steps(sh, body, "x", "x=bf16[4,7,128]") == 1
+
+
+def test_much_padding_takes_a_step_of_its_own(sh):
+    body = NORM + "return F.pad(y, (0, 0, 0, 10000))"
+    assert count_steps(sh, body, "x", "x=bf16[7,4096]") == 2
+
+
+@pytest.mark.parametrize("shape", [(1, 40), (2, 3, 40)], ids=str)
+@pytest.mark.parametrize(
+    "body",
+    [
+        *PADS,
+        NORM + "return F.pad(y, (0, 0, 1, 0)), F.pad(y, (0, 0, 0, 1)), torch.cat((y, x), -2)",
+    ],
+)
+def test_padded_rows_and_their_gradient(backend, body, shape):
+    check_training(*define(body), random(*shape, device=backend.device))
+
+
+@pytest.mark.parametrize("rows", [1, 5])
+def test_the_programs_of_padding_overwrite_no_row(backend, rows):
+    function, formula = define(NORM + "return x + y, F.pad(y, (0, 0, 3, 4))")
+    x = random(rows, 96, device=backend.device)
+    expected = formula(x.double())
+    for actual, right in zip(function(x, out=(x, None)), expected, strict=True):
+        assert_near(actual, right)
 
 
 @pytest.mark.parametrize("width", [6, 96, 1000, 1026])
@@ -109,7 +147,7 @@ def test_rows_are_written_through_a_view_of_any_layout():
         assert torch.equal(cache, right)
 
 
-CACHED = NORM + "cache.index_copy_(0, index, y)\nreturn y * y"
+CACHED = NORM + "cache.index_copy_(0, index, y.detach())\nreturn y * y"
 
 
 def cached_call(device="cpu"):

@@ -91,7 +91,7 @@ def test_an_add_in_place_with_scales_by_columns(backend, name, round_sum):
 
 
 @pytest.mark.parametrize("name", ENGINES)
-@pytest.mark.parametrize("shape", [(2, 128, 256), (130, 96), (32,)], ids=str)
+@pytest.mark.parametrize("shape", [(2, 128, 256), (130, 96), (32,), (128,), (2, 65, 256)], ids=str)
 def test_swizzled_scales(backend, name, shape):
     x, weight = draw(backend, *shape), draw(backend, shape[-1])
     q, plain = quantise(x, weight, name)
@@ -108,6 +108,21 @@ def test_swizzled_scales(backend, name, shape):
     )
     assert torch.equal(bits(results[0]), bits(q))
     assert torch.equal(bits(out), expected)
+
+
+@pytest.mark.parametrize("tokens", [1, 32, 128, 1000])
+@pytest.mark.parametrize(
+    "call",
+    [
+        ("rms_norm_block_quant", "swizzle=True"),
+        ("rms_norm_float4", "swizzled_dtype=float8_e4m3fn", "plain_dtype=None"),
+    ],
+    ids=lambda call: call[0],
+)
+def test_padded_swizzled_scales_are_stored_by_the_norms_kernel(sh, call, tokens):
+    tensors = f"x=bf16[{tokens},4096]", "weight=bf16[4096]", f"residual=bf16[{tokens},4096]"
+    report = sh.succeeds("explain", *call, *tensors, "static_shape=True", "--target=sm_90")
+    assert "step 1 of 1" in report.stdout
 
 
 @pytest.mark.parametrize("name", ENGINES)

@@ -88,6 +88,46 @@ def test_an_add_as_float4_with_all_its_outputs(backend):
     assert_float4(q, check_scales(plain, exact, 16, 1))
 
 
+@pytest.mark.parametrize("tokens", [1, 32])
+def test_an_add_with_padded_swizzled_scales(backend, tokens):
+    x, weight = operands(backend, tokens, 256, dtype=BF16)
+    residual = random(tokens, 256, dtype=BF16, device=x.device, seed=5)
+    total, out = x.double() + residual, junk(128 * 16, device=x.device, dtype=E4M3)
+    q, _ = serving.add_rmsnorm_fp4quant(x, residual, weight, None, out, is_sf_swizzled_layout=True)
+    assert_right(residual, total)
+    exact = residual.double() * (total.square().mean(-1, keepdim=True) + 1e-6).rsqrt() * weight
+    assert_float4(q, check_scales(unswizzle(out, tokens, 16), exact, 16, 1))
+
+
+def test_swizzled_scales_export_and_build_for_any_number_of_rows(sh):
+    class Model(torch.nn.Module):
+        def forward(self, x, weight):
+            return serving.rmsnorm_fp4quant(x, weight, is_sf_swizzled_layout=True)[1]
+
+    weight, shapes = random(96, seed=1), ({0: torch.export.Dim("rows", min=2)}, None)
+    exported = torch.export.export(Model(), (random(256, 96), weight), dynamic_shapes=shapes)
+    signature = "x=f32[?,96]", "weight=f32[96]", "swizzled_dtype=uint8"
+    sh.succeeds("compile", "rms_norm_float4", *signature, "--target=cpu", "-o", "k.normc")
+    built = normc.load(sh / "k.normc").rms_norm_float4
+    for rows in 2, 127, 128, 300:
+        x = random(rows, 96)
+        plain = bits(serving.rmsnorm_fp4quant(x, weight)[1])
+        for scales in exported.module()(x, weight), built(x, weight, swizzled_dtype=torch.uint8)[1]:
+            assert torch.equal(unswizzle(scales, rows, 6), plain)
+
+
+def test_an_artifact_for_a_static_shape_refuses_rows_that_are_padded_otherwise(sh):
+    options = {"swizzled_dtype": torch.uint8, "static_shape": True}
+    signature = "x=f32[?,64]", "weight=f32[64]", "swizzled_dtype=uint8", "static_shape=True"
+    sh.succeeds("compile", "rms_norm_float4", *signature, "--target=cpu", "-o", "k.normc")
+    built, weight = normc.load(sh / "k.normc").rms_norm_float4, random(64, seed=1)
+    for rows in 2, 45, 127, 200:
+        _, swizzled, plain = built(random(rows, 64), weight, **options)
+        assert torch.equal(unswizzle(swizzled, rows, 4), bits(plain))
+    with pytest.raises(normc.Error, match="no variant"):
+        built(random(128, 64), weight, **options)
+
+
 def test_the_silu_of_a_norm_takes_the_dtype_of_its_output(backend):
     x, weight = operands(backend, 5, 160, dtype=BF16)
     exact = torch.nn.functional.silu(rms(x, weight, 0.1))

@@ -17,7 +17,7 @@ import normc
 from tools.differential import check as checking
 from tools.differential.cases import MARGIN, Case, Operand
 from tools.differential.check import check
-from tools.differential.dtypes import DTYPES
+from tools.differential.dtypes import DTYPES, round_to_power
 from tools.differential.failures import smallest, write_test
 from tools.differential.launch import launch, parse, use_up_widths
 from tools.differential.targets import Target
@@ -52,7 +52,7 @@ def miscompile(monkeypatch):
     return plant
 
 
-@pytest.mark.parametrize("name", ["float8_e4m3fn", "float8_e5m2", "bfloat16"])
+@pytest.mark.parametrize("name", [*(name for name in DTYPES if "float8" in name), "bfloat16"])
 def test_the_reference_rounds_as_ml_dtypes_does(name):
     dtype, other = DTYPES[name], getattr(ml_dtypes, name)
     codes = np.arange(2 ** (dtype.bits - 1), dtype=f"uint{dtype.bits}")
@@ -61,6 +61,24 @@ def test_the_reference_rounds_as_ml_dtypes_does(name):
     values = values[np.isfinite(values)]
     numbers = np.concatenate([values[:-1] + np.diff(values) * at for at in (0, 0.25, 0.5, 0.75)])
     np.testing.assert_array_equal(dtype.round(-numbers), (-numbers).astype(other).astype(float))
+
+
+def test_the_reference_rounds_to_powers_as_pytorch_does():
+    numbers = (2.0 ** np.arange(-130, 127)[:, None] * [0, 1, 1.25, 1.5, 1.75, np.nan]).ravel()
+    expected = torch.tensor(numbers).float().to(torch.float8_e8m0fnu).double()
+    np.testing.assert_array_equal(round_to_power(numbers), expected.numpy())
+
+
+POWERS = "return (x.to(nl.float8_e8m0fnu).to(nl.float32),)"
+PAIRS = "return (x.to(nl.float4_e2m1fn_x2),)"
+
+
+@pytest.mark.parametrize("body", [POWERS, PAIRS, "return (x.to(nl.float8_e4m3fnuz),)"])
+def test_the_narrowest_floats_have_a_reference(miscompile, body):
+    case = row_case(body, fill="extreme", width=301)
+    assert not check(case, CPU).fault
+    miscompile("x.to", "(x * 1.1).to")
+    assert check(case, CPU).fault.startswith("wrong")
 
 
 @pytest.mark.parametrize(

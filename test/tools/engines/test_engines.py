@@ -14,19 +14,23 @@ import triton.language as tl
 import something_that_is_not_installed
 
 GROUP = tl.constexpr(32)
+unrolled = tl.static_range
 
 @triton.jit
 def unit(v, eps):
-    return v * tl.rsqrt(tl.sum(v * v, 1) / GROUP + eps)[:, None]
+    for _ in unrolled(2):
+        v *= tl.rsqrt(tl.sum(v * v, 1) / GROUP + eps)[:, None]
+    return v
 """
 
 KERNELS = """
 from .helpers import GROUP, tl, triton, unit
 
 @triton.jit
-def by_groups(X, Y, positions, stride, eps, WIDTH: tl.constexpr, HAS_SHIFT: tl.constexpr):
+def by_groups(X, Y, num_before, stride, eps, WIDTH: tl.constexpr, HAS_SHIFT: tl.constexpr):
+    tl.extra.cuda.gdc_wait()
     at = tl.arange(0, WIDTH)
-    v = tl.load(X + tl.load(positions + tl.program_id(0)) * stride + at).to(tl.float32)
+    v = tl.load(X + tl.load(num_before + tl.program_id(0)) * stride + at).to(tl.float32)
     if HAS_SHIFT:
         v += 1
     v = unit(tl.reshape(v, (WIDTH // GROUP, GROUP)), eps)
