@@ -12,6 +12,8 @@ struct FrameProfile {
   /// One thread runs each program, with vectors of so many float32. Zero on a
   /// GPU.
   int64_t hostLanes = 0;
+  /// The work on so many elements takes about as long as one more launch.
+  int64_t launchElements = 1 << 21;
 
   // Where threads lie along the reduced axes.
 
@@ -65,6 +67,7 @@ struct FrameProfile {
 
 constexpr FrameProfile makeHostFrameProfile(int64_t lanes) {
   return {.hostLanes = lanes,
+          .launchElements = 0,
           .wholeBytes = 1 << 20,
           .runBytes = 1 << 20,
           .chunkBytes = 64 << 10,

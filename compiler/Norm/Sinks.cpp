@@ -229,10 +229,7 @@ bool padAlike(norm::PadOp first, norm::PadOp second) {
 }
 
 std::optional<Sink> undoPad(Binding &binding, const Sink &sink,
-                            const Frame &frame) {
-  // The programs of the padding repeat a real row's work. So many elements take
-  // a GPU about as long as a launch.
-  constexpr int64_t mostRepeated = 1 << 21;
+                            const Frame &frame, int64_t mostRepeated) {
   norm::PadOp pad = findPadOfRows(binding, sink.value, frame);
   if (!pad)
     return std::nullopt;

@@ -55,8 +55,9 @@ std::optional<Sink> undoSlice(Binding &binding, const Sink &sink,
 
 /// For a sink that is the frame's rows with a few more of padding, as swizzled
 /// scales are: one that the frame stores, with a program for each of those too.
+/// Those programs repeat a real row's work, on at most so many elements in all.
 std::optional<Sink> undoPad(Binding &binding, const Sink &sink,
-                            const Frame &frame);
+                            const Frame &frame, int64_t mostRepeated);
 /// Whether they put the same points in the same places.
 bool padAlike(norm::PadOp first, norm::PadOp second);
 

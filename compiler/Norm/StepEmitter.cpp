@@ -120,7 +120,8 @@ void StepEmitter::emitSegments(const Sink &sink) {
   Place &segments =
       enter(program, axes, apply<arith::DivUIOp>(lanes.index, length));
   segments.mask = lanes.mask;
-  store(sink.target, sums, segments, isFirstOf(frame.segmentLength, lanes))
+  store(sink.target, sums, segments,
+        conjoin(isFirstOf(frame.segmentLength, lanes), hasRow))
       .setGroup(frame.segmentLength);
 }
 

@@ -232,14 +232,16 @@ private:
     return false;
   }
 
-  /// The same for a sink with a few more rows. On a CPU a step is cheap.
+  /// The same for a sink with a few more rows.
   bool joinPaddedRows(const Sink &sink) {
     const Memory &target = binding.memories[sink.target];
-    if (profile.hostLanes || target.twin >= 0)
+    if (!profile.launchElements || target.twin >= 0)
       return false;
     for (const Frame &frame : frames.all) {
       std::optional<Sink> joined =
-          frame.hasWholeRows() ? undoPad(binding, sink, frame) : std::nullopt;
+          frame.hasWholeRows()
+              ? undoPad(binding, sink, frame, profile.launchElements)
+              : std::nullopt;
       if (!joined)
         continue;
       auto padsOtherwise = [&](const Entry &other) {

@@ -160,8 +160,8 @@ nb::tuple Backward::launch(const nb::tuple &saved,
   std::pmr::monotonic_buffer_resource memory(buffer.data(), buffer.size());
   std::pmr::vector<nb::handle> items(&memory);
   items.reserve(incoming.size());
-  for (nb::handle item : incoming)
-    items.push_back(item);
+  for (size_t i = 0, end = incoming.size(); i < end; ++i)
+    items.emplace_back(incoming[i]);
   std::span given(items);
   auto isNone = [](nb::handle object) { return object.is_none(); };
   // Autograd adds an entry for each scalar that the forward has saved.

@@ -57,9 +57,9 @@ void Call::bind(Arguments arguments) {
     return;
 
   PyObject *const *next = arguments.values + arguments.positionalCount;
-  for (nb::handle given : nb::borrow<nb::tuple>(arguments.keywords)) {
-    nb::object keyword = internKeyword(given);
-    nb::handle value = *next++;
+  for (Py_ssize_t i = 0, end = PyTuple_Size(arguments.keywords); i < end; ++i) {
+    nb::object keyword = internKeyword(PyTuple_GetItem(arguments.keywords, i));
+    nb::handle value = next[i];
     if (std::optional<size_t> index = definition->findParameter(keyword)) {
       if (objects[*index].is_valid())
         raiseArgumentError("%U() got two values for '%U'",

@@ -39,14 +39,23 @@ Definition::Definition(nb::handle name, nb::handle resolved)
   }
 }
 
+/// Null if it fails, as for an empty cell. In the stable ABI, nanobind's own
+/// asks twice, and Python 3.13 prints the first error.
+static nb::object findAttribute(nb::handle owner, nb::handle name) {
+  PyObject *found = PyObject_GetAttr(owner.ptr(), name.ptr());
+  if (!found)
+    PyErr_Clear();
+  return nb::steal(found);
+}
+
 bool Definition::Watch::holds() const {
   switch (place) {
   case Place::Global:
     return value.is(PyDict_GetItem(owner.ptr(), name.ptr()));
   case Place::Cell:
-    return value.is(nb::getattr(owner, getNames().cellContents, nb::handle()));
+    return value.is(findAttribute(owner, getNames().cellContents));
   case Place::Attribute:
-    return value.is(nb::getattr(owner, name, nb::handle()));
+    return value.is(findAttribute(owner, name));
   }
   return false;
 }

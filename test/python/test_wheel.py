@@ -106,6 +106,31 @@ def test_pip_installs_the_wheel(built_for, version, tmp_path):
 
 
 @slow
+def test_the_stable_abi_serves_pytorch(tmp_path):
+    """The extension in build/ is for one Python, so the other tests do not cover this one."""
+    wheel, python = build_wheel("3.12", ARCH), tmp_path / "bin" / "python"
+    run(
+        "micromamba",
+        "create",
+        "--quiet",
+        "--yes",
+        "-c",
+        "conda-forge",
+        "-p",
+        tmp_path,
+        "python=3.13",
+    )
+    groups = ["--group=runners", "--group=formats", f"torch=={torch.__version__.partition('+')[0]}"]
+    run(UV, "pip", "install", "--quiet", "--python", python, wheel, *groups, cwd=ROOT)
+    tests = [
+        "test/python/native",
+        "test/python/ops/test_ops.py",
+        "test/python/_torch/test_compile.py",
+    ]
+    run(python, "-m", "pytest", "--numprocesses=2", *tests, cwd=ROOT)
+
+
+@slow
 def test_the_source_archive(tmp_path):
     run(UV, "build", "--sdist", "--out-dir", tmp_path, ROOT)
     install_and_check(*tmp_path.glob("*.tar.gz"), tmp_path)

@@ -110,6 +110,9 @@ build_wheel() {
   if compgen -G "$folder/dist/*-abi3-*.whl" >/dev/null; then
     "$environment/bin/abi3audit" --strict --summary "$folder"/dist/*.whl
   fi
-  PATH=$sysroot/bin:$PATH "$environment/bin/auditwheel" repair --only-plat \
-    --plat "manylinux_2_28_$arch" --wheel-dir dist "$folder"/dist/*.whl
+  # auditwheel knows only this machine's tags by name, but can find another's.
+  local platform=manylinux_2_28_$arch
+  [[ $arch == "$(uname -m)" ]] || platform=auto
+  PATH=$sysroot/bin:$PATH "$environment/bin/auditwheel" repair --only-plat --plat "$platform" \
+    --wheel-dir dist "$folder"/dist/*.whl
 }
