@@ -116,12 +116,13 @@ def qk_norm_rope(
 ):
     """Normalises and rotates the q and k of [tokens, heads, dim], and caches k and v."""
     # All heads take one path, so that one kernel serves them. What v makes of it is not stored.
-    x, kv_heads = qkv.clone(), (qkv.shape[1] - heads) // 2
-    head = torch.arange(qkv.shape[1], device=qkv.device)[:, None]
+    kv_heads = (qkv.shape[1] - heads) // 2
+    x = qkv[:, : heads + kv_heads] if slots is None and not inplace else qkv.clone()
+    head = torch.arange(x.shape[1], device=qkv.device)[:, None]
     weight = torch.where(head < heads, q_weight, k_weight)
     y = _scale(F.rms_norm(x, x.shape[-1:], eps=eps), weight, zero_centered)
     y = _rotate(y, cos, sin, positions, distance).to(x.dtype)
-    q, k, _ = y.split((heads, kv_heads, kv_heads), 1)
+    q, k = y[:, :heads], y[:, heads : heads + kv_heads]
     if slots is not None:
         _write(k_cache, slots, k, k_scale)
         _write(v_cache, slots, x[:, heads + kv_heads :], v_scale)

@@ -165,10 +165,19 @@ Axes Binding::takeInnerGroup(ArrayRef<Axis> list) const {
 /// varies along all there is. So a tensor with fewer dimensions is taken for a
 /// weight then, and otherwise none need vary along the first.
 SmallVector<int32_t> Binding::listFullTensors(const AxisSet &domain) const {
+  // A slice of a tensor is read as the tensor would be.
+  auto axesOf = [&](const Memory &memory) {
+    AxisSet own = memory.getAxes();
+    for (auto slice : func::FuncOp(function).getOps<norm::SliceOp>())
+      if (slice.getStep() == 1 && !slice.getFrom().empty() &&
+          isSubset(setOf(slice.getFrom()), own))
+        own |= setOf(slice.getTo());
+    return own;
+  };
   const Memory *model = nullptr;
   for (const Memory &memory :
        llvm::make_range(memories.begin(), memories.begin() + firstBuffer))
-    if (memory.element && isSubset(domain, memory.getAxes()) &&
+    if (memory.element && isSubset(domain, axesOf(memory)) &&
         (!model || memory.dims.size() > model->dims.size()))
       model = &memory;
   SmallVector<int32_t> full;
@@ -180,7 +189,7 @@ SmallVector<int32_t> Binding::listFullTensors(const AxisSet &domain) const {
     const Memory &memory = memories[i];
     bool isLower = memory.dims.size() < model->dims.size();
     if (memory.element && !(isLower && model->dims.front().empty()) &&
-        isSubset(isLower || sample.none() ? domain : sample, memory.getAxes()))
+        isSubset(isLower || sample.none() ? domain : sample, axesOf(memory)))
       full.push_back(i);
   }
   return full;

@@ -113,8 +113,11 @@ private:
       Operation *user = users[i];
       // What is taken at other points comes from a buffer, and a scatter is a
       // store.
+      auto pad = dyn_cast<norm::PadOp>(user);
       if (!user->getNumResults() || isa<norm::ScatterOp>(user) ||
-          (setOf(norm::getRebound(user)) & binding.axes.of(op)).any())
+          (setOf(norm::getRebound(user)) & binding.axes.of(op)).any() ||
+          (pad && pad.getFrom().empty() &&
+           !isSubset(setOf(pad.getTo()), frame.getDomain())))
         continue;
       AxisSet axes = binding.axes.of(user->getResult(0)),
               lanes = axes & setOf(frame.lanes);

@@ -156,6 +156,9 @@ Value StepEmitter::takeDigit(const Place &place, size_t first, size_t end) {
   auto fit = [&](Value value) { return isNarrow ? narrow(value) : value; };
   auto divisor = [&](ArrayRef<Axis> list) {
     Size extent = binding.extentOf(list);
+    // Each group would divide, to store its result. A model has few widths.
+    if (frame.hasGroups && tile::isTile(digit) && !extent.isOpen())
+      extent.fix();
     return fit(
         getSize(extent.isOpen() ? extent.max(1) : extent, tile::isTile(digit)));
   };

@@ -102,6 +102,8 @@ nb::object launchRecorded(const Definition &definition, const normc_call &call,
   operands[1] = launched.ptr();
   nb::object recorded = own(PyObject_Vectorcall(
       getTorch().record.ptr(), operands.data(), operands.size(), nullptr));
+  if (!normc_derivative_result_count(derivative))
+    return nb::none();
   return own(normc_derivative_returns_tuple(derivative)
                  ? PyTuple_GetSlice(recorded.ptr(), 0,
                                     normc_derivative_result_count(derivative))

@@ -48,13 +48,17 @@ bool actsAs(Operation *op) {
          (isa<Signed>(op) && isFromRange(op->getOperand(0)));
 }
 
+int64_t findCommonConstancy(ArrayRef<const Lattice *> operands) {
+  int64_t constancy = AxisInfo::longestRun;
+  for (const Lattice *operand : operands)
+    constancy = std::min(constancy, operand->getValue().constancy);
+  return constancy;
+}
+
 AxisInfo inferElementwise(Operation *op, ArrayRef<const Lattice *> operands) {
   AxisInfo lhs = operands.front()->getValue(),
            rhs = operands.back()->getValue();
-  AxisInfo result{1, 1, AxisInfo::longestRun};
-  for (const Lattice *operand : operands)
-    result.constancy =
-        std::min(result.constancy, operand->getValue().constancy);
+  AxisInfo result{1, 1, findCommonConstancy(operands)};
   auto divisorOf = [&](const AxisInfo &operand) {
     return operand.divisorOfRuns(result.contiguity);
   };
@@ -150,6 +154,8 @@ struct Propagation : dataflow::SparseForwardDataFlowAnalysis<Lattice> {
     else if (isa<tile::CastPointerOp>(op))
       update(results[0],
              AxisInfo::join(operands[0]->getValue(), operands[1]->getValue()));
+    else if (auto load = dyn_cast<tile::LoadOp>(op); load && !load.getFresh())
+      update(results[0], {1, 1, findCommonConstancy(operands)});
     else if (op->hasTrait<OpTrait::Elementwise>() && results.size() == 1)
       update(results[0], sample(op, inferElementwise(op, operands)));
     else

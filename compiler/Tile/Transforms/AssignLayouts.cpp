@@ -175,7 +175,7 @@ struct AssignLayouts : impl::AssignLayoutsBase<AssignLayouts> {
                       axes.get(access.offsets).constancy,
                       access.mask ? axes.get(access.mask).constancy : length}));
     }
-    if (!maskedLanes && !peel && !longestOfStep)
+    if (!maskedLanes && !peel)
       widenAccessesOfRuns(kernel, axes);
     kernel.walk([&](arith::CmpIOp compare) {
       if (!maskedLanes && tile::isTile(compare) && !isPeeled(compare, peel) &&

@@ -7,6 +7,7 @@ shape (0, i + 2) follows the new value of the call's tensor i.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 
@@ -21,12 +22,33 @@ def _mark(like: torch.Tensor, *shape: int) -> torch.Tensor:
     return torch.empty(shape, dtype=MARKER, device=like.device)
 
 
-def _can_change_in_place(packed: Packed) -> bool:
-    return (
-        not _operands.need_gradient(*packed.tensors)
-        and not torch._C._are_functorch_transforms_active()
-        and _shapes.is_best_in_place(packed)
-    )
+def update(tensor: torch.Tensor, value: torch.Tensor) -> None:
+    """`grad` and `jvp` let PyTorch's own norms change statistics from outside, but no `copy_`."""
+    if not torch.compiler.is_dynamo_compiling() and torch._C._are_functorch_transforms_active():
+        functorch: Any = torch._C._functorch
+        bare = value
+        while functorch.is_gradtrackingtensor(bare):
+            bare = functorch.get_unwrapped(bare)
+        if not any(map(functorch.is_functorch_wrapped_tensor, (tensor, bare))):
+            with torch._C._DisableFuncTorch():
+                tensor.copy_(bare)
+            return
+    tensor.copy_(value)
+
+
+def _change_in_place(
+    packed: Packed, described: Sequence[_shapes.Result], updated: Sequence[int]
+) -> list[torch.Tensor]:
+    """A graph may later run with other gradients or transforms, so it sees the same results."""
+    changed = [packed.tensors[index] for index in updated]
+    if _operands.need_gradient(*packed.tensors) or torch._C._are_functorch_transforms_active():
+        results = list(torch.ops.normc.launch.default(*packed, []))
+        for tensor, value in zip(changed, results[len(described) :], strict=True):
+            update(tensor, value)
+        return results[: len(described)]
+    results = [result.allocate(packed.tensors[0]) for result in described]
+    torch.ops.normc.launch_out.default(*packed, [*results, *changed])
+    return results
 
 
 def call(packed: Packed) -> list[torch.Tensor]:
@@ -37,11 +59,8 @@ def call(packed: Packed) -> list[torch.Tensor]:
         from normc._torch import _dtensor  # It imports torch.distributed.
 
         results = _dtensor.launch(packed, described, [None] * len(described))
-    elif updated and _can_change_in_place(packed):
-        results = [result.allocate(packed.tensors[0]) for result in described]
-        changed = [packed.tensors[index] for index in updated]
-        torch.ops.normc.launch_out.default(*packed, [*results, *changed])
-        updated = ()
+    elif updated and _shapes.is_best_in_place(packed):
+        results, updated = _change_in_place(packed, described, updated), ()
     else:
         results = list(torch.ops.normc.launch.default(*packed, []))
     own = results[: len(described)]

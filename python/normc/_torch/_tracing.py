@@ -36,20 +36,6 @@ def split_out(kernel: _native.Kernel, kwargs: Mapping[str, Any]) -> tuple[dict[s
     return {name: value for name, value in kwargs.items() if name != "out"}, kwargs["out"]
 
 
-def _update(tensor: torch.Tensor, value: torch.Tensor) -> None:
-    """`grad` and `jvp` let PyTorch's own norms change statistics from outside, but no `copy_`."""
-    if not torch.compiler.is_dynamo_compiling() and torch._C._are_functorch_transforms_active():
-        functorch: Any = torch._C._functorch
-        bare = value
-        while functorch.is_gradtrackingtensor(bare):
-            bare = functorch.get_unwrapped(bare)
-        if not any(map(functorch.is_functorch_wrapped_tensor, (tensor, bare))):
-            with torch._C._DisableFuncTorch():
-                tensor.copy_(bare)
-            return
-    tensor.copy_(value)
-
-
 def _read_markers(packed: Packed, results: Sequence[Any]) -> tuple[list[Any], bool]:
     """Makes the updates, in sight of the tracer. Returns the rest, and whether it is a tuple."""
     own: list[Any] = []
@@ -58,7 +44,7 @@ def _read_markers(packed: Packed, results: Sequence[Any]) -> tuple[list[Any], bo
         if result.dtype != _composite.MARKER:
             own.append(result)
         elif result.ndim:
-            _update(packed.tensors[result.shape[1] - 2], own.pop())
+            _composite.update(packed.tensors[result.shape[1] - 2], own.pop())
         else:
             is_tuple = True
     return own, is_tuple

@@ -54,7 +54,6 @@ def test_slices_of_a_norm_take_no_step_of_their_own(sh):
 
 PADS = [
     NORM + "return y, F.pad(y, (0, 0, 2, 3), value=1.5) * 2",
-    NORM + "return F.pad(x.amax(-1), (0, 5)), F.pad(y, (0, 0, 0, 5))",
     NORM + "return y, F.pad(y.unflatten(-1, (-1, 8)).amax(-1), (0, 0, 0, 9))",
 ]
 
@@ -74,6 +73,7 @@ def test_much_padding_takes_a_step_of_its_own(sh):
     "body",
     [
         *PADS,
+        NORM + "return F.pad(x.amax(-1), (0, 5)), F.pad(y, (0, 0, 0, 5))",
         NORM + "return F.pad(y, (0, 0, 1, 0)), F.pad(y, (0, 0, 0, 1)), torch.cat((y, x), -2)",
     ],
 )

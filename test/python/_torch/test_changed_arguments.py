@@ -19,11 +19,11 @@ WRITES = [
     "state.index_copy_(0, index, y)",
     "state.view(3, 2, 4).index_put_((index,), y.view(3, 2, 4))",
 ]
-REFUSAL = r":7:\d+: error: .*'state' a value that depends on 'x'.*detach"
+REFUSAL = r":8:\d+: error: .*'state' a value that depends on 'x'.*detach"
 
 
 def define_with(write, returned="x * w"):
-    """The write is on line 7."""
+    """The write is on line 8."""
     return define(f"y = x * 2\n{write}\nreturn {returned}", PARAMETERS)
 
 
@@ -59,14 +59,15 @@ def test_a_write_that_would_lose_a_gradient_is_refused_at_its_line(write):
 @pytest.mark.parametrize("way", WAYS)
 def test_every_kind_of_derivative_refuses_it(way, write, returned):
     function, _ = define_with(write, returned)
+    x, w, old = draw()
 
     def loss(x):
-        _, w, state = draw()
+        state = old.clone()
         function(x, w, state, INDEX)
         return state.sum() + x.sum()
 
     with pytest.raises(normc.CompileError, match=REFUSAL):
-        WAYS[way](loss, draw()[0])
+        WAYS[way](loss, x)
 
 
 def test_a_compiled_graph_refuses_it():
@@ -81,7 +82,7 @@ def test_a_compiled_graph_refuses_it():
 def test_the_first_write_that_brings_the_gradient_is_blamed():
     function, _ = define_with("state.mul_(0.5)\nstate.add_(y)\nstate.clamp_(0, 1)")
     x, w, state = draw()
-    with pytest.raises(normc.CompileError, match=REFUSAL.replace("7", "8")):
+    with pytest.raises(normc.CompileError, match=REFUSAL.replace("8", "9")):
         function(x.requires_grad_(), w, state, INDEX)
 
 

@@ -121,11 +121,12 @@ def test_an_artifact_for_a_static_shape_refuses_rows_that_are_padded_otherwise(s
     signature = "x=f32[?,64]", "weight=f32[64]", "swizzled_dtype=uint8", "static_shape=True"
     sh.succeeds("compile", "rms_norm_float4", *signature, "--target=cpu", "-o", "k.normc")
     built, weight = normc.load(sh / "k.normc").rms_norm_float4, random(64, seed=1)
-    for rows in 2, 45, 127, 200:
+    for rows in 2, 45, 127:
         _, swizzled, plain = built(random(rows, 64), weight, **options)
         assert torch.equal(unswizzle(swizzled, rows, 4), bits(plain))
-    with pytest.raises(normc.Error, match="no variant"):
-        built(random(128, 64), weight, **options)
+    for rows in 128, 200:
+        with pytest.raises(normc.ArgumentError, match="has no code for"):
+            built(random(rows, 64), weight, **options)
 
 
 def test_the_silu_of_a_norm_takes_the_dtype_of_its_output(backend):

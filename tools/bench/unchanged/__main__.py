@@ -24,7 +24,7 @@ from ..devices import Gpu, Loop
 from ..environment import check_writable, empty_caches, write_json
 from ..kernels import interleave
 from ..operations.common import as_tuple
-from .engines import CASES, TOKENS, Case, Tensors
+from .engines import CASES, TOKENS, Case, Tensors, restore
 from .overheads import measure_overheads
 from .workloads import WORKLOADS, Shape, Workload, compile_under_triton, replaced_kernels
 
@@ -89,11 +89,11 @@ def record_engine(case: Case, folder: Path, tokens: int) -> dict[str, Loop]:
 
     for actual, expected in zip(ours.outputs, theirs.outputs, strict=True):
         check("under normc,", actual, expected, MAX_ERROR)
-    loops, expected = launches[0][1], theirs.outputs[0]
+    loops = launches[0][1]
     if operator:
         # The kernels round to bfloat16 on the way to float8, which moves some values by a code.
-        bound = max(MAX_ERROR, torch.finfo(expected.dtype).eps / 4)
-        check("the operator for", as_tuple(operator())[0].view(expected.shape), expected, bound)
+        bound = max(MAX_ERROR, torch.finfo(theirs.outputs[0].dtype).eps / 4)
+        check("the operator for", restore(as_tuple(operator())), restore(theirs.outputs), bound)
         loops["operator"] = repeated(operator)
     return loops
 

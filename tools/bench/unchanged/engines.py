@@ -1,6 +1,6 @@
 """Launches of some of vLLM's and SGLang's norm kernels, at the sizes of a served model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -39,6 +39,16 @@ class Launch(NamedTuple):
     arguments: list[Any]
     operator: Callable[[], Any] | None = None
     """The call of normc's library that does the same job. Its first result is the first output."""
+
+
+def restore(outputs: Sequence[Tensor]) -> Tensor:
+    """Returns the first one's values, times its blocks' scales if another output holds those."""
+    values = outputs[0].float()
+    for scales in outputs[1:]:
+        if scales.itemsize == 1:
+            values = values.view(scales.numel(), -1)
+            values = values * scales.view(torch.float8_e8m0fnu).float().view(-1, 1)
+    return values.flatten()
 
 
 def _looping(t: Tensors, n: int) -> Launch:

@@ -49,3 +49,19 @@ func.func @widths(%half: !tile.ptr<f16> {tile.assume = #tile.assume<divisor = 16
   %reversed = tile.load %half[%backwards] : tensor<64xf16>
   return
 }
+
+// A table's row starts where another load says. That one is the same for a run.
+// CHECK-LABEL: @looked_up
+// CHECK: tile.load {{.*}} {uniform = 8 : i64}
+// CHECK: tile.load {{.*}} {vector = 8 : i64}
+func.func @looked_up(%positions: !tile.ptr<i64>, %table: !tile.ptr<f16> {tile.assume = #tile.assume<divisor = 16>}) {
+  %width = arith.constant dense<16> : tensor<64xi64>
+  %range = tile.range : tensor<64xi64>
+  %token = arith.divui %range, %width : tensor<64xi64>
+  %column = arith.remui %range, %width : tensor<64xi64>
+  %position = tile.load %positions[%token] : tensor<64xi64>
+  %start = arith.muli %position, %width : tensor<64xi64>
+  %at = arith.addi %start, %column : tensor<64xi64>
+  %row = tile.load %table[%at] : tensor<64xf16>
+  return
+}
