@@ -108,14 +108,21 @@ Value StepEmitter::keepIf(Value condition, Value value, Value other) {
 
 //===- Addresses ----------------------------------------------------------===//
 
+/// Only a division by such a constant lets a row's loads move ahead.
+static Value plainDivisor(Builder &b, Type type, Size divisor) {
+  TypedAttr number =
+      b.getI32IntegerAttr(static_cast<int32_t>(divisor.getExample()));
+  if (auto shaped = dyn_cast<ShapedType>(type))
+    number = DenseElementsAttr::get(shaped, number);
+  return arith::ConstantOp::create(b, number);
+}
+
 /// It multiplies by 2**62 / divisor, rounded up, in two halves.
 Value StepEmitter::divideSmall(Value number, Size divisor) {
   if (divisor.isFixed()) {
-    // Only a division by a plain constant lets a row's loads move ahead.
-    Value fixed =
-        frame.hasWholeRows()
-            ? arith::ConstantIntOp::create(b, divisor.getExample(), 32)
-            : narrow(getSize(divisor));
+    Value fixed = frame.hasWholeRows()
+                      ? plainDivisor(b, b.getI32Type(), divisor)
+                      : narrow(getSize(divisor));
     return arith::ExtUIOp::create(b, number.getType(),
                                   apply<arith::DivUIOp>(narrow(number), fixed));
   }
@@ -154,11 +161,13 @@ Value StepEmitter::takeDigit(const Place &place, size_t first, size_t end) {
   }
   Type wide = digit.getType();
   auto fit = [&](Value value) { return isNarrow ? narrow(value) : value; };
-  auto divisor = [&](ArrayRef<Axis> list) {
+  auto divisor = [&](ArrayRef<Axis> list) -> Value {
     Size extent = binding.extentOf(list);
     // Each group would divide, to store its result. A model has few widths.
     if (frame.hasGroups && tile::isTile(digit) && !extent.isOpen())
       extent.fix();
+    if (isNarrow && extent.isFixed() && frame.hasWholeRows())
+      return plainDivisor(b, digit.getType(), extent);
     return fit(
         getSize(extent.isOpen() ? extent.max(1) : extent, tile::isTile(digit)));
   };

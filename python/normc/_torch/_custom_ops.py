@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import is_fake
 from torch.autograd import forward_ad
 
 from normc._core import _registry
@@ -107,6 +108,13 @@ def _record_launch_out(run: Callable[[], None], call: Packed, out: _Tensors) -> 
     """A graph may be run on tensors that require grad, though it was traced on others."""
     if any(t.requires_grad for t in call.tensors) and _shapes.describe(call).updated:
         # The caller gave no `out`. The graph has one to change the arguments in place.
+        if any(map(is_fake, call.tensors)):
+            # PyTorch wraps it in `auto_functionalized`, whose compiled form drops the gradient.
+            raise ArgumentError(
+                f"{_registry.name_of(call.key)}() changes an argument in place in this graph, "
+                "which cannot be compiled with gradients; run it under torch.no_grad(), or "
+                "compile the program from before run_decompositions()"
+            )
         for tensor, result in zip(out, torch.ops.normc.launch.default(*call, []), strict=True):
             tensor.copy_(result)
     else:

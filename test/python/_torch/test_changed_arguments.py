@@ -172,9 +172,11 @@ def cache_norm(x, weight, cache, slots):
 
 @pytest.mark.parametrize("then", ["run", "saved", "compiled"])
 @pytest.mark.parametrize("how", ["prologue", "returns", "only writes"])
-def test_a_decomposed_program_writes_its_caches_and_has_gradients(how, then, tmp_path):
+def test_an_exported_program_writes_its_caches_and_has_gradients(how, then, tmp_path):
     qkv, slots, eager = random(3, 4, 8), torch.tensor([4, -1, 1]), Cached(how)
-    program = torch.export.export(Cached(how), (qkv, slots)).run_decompositions()
+    program = torch.export.export(Cached(how), (qkv, slots))
+    if then != "compiled":
+        program = program.run_decompositions()
     if then == "saved":
         torch.export.save(program, tmp_path / "model.pt2")
         program = torch.export.load(tmp_path / "model.pt2")
@@ -192,3 +194,15 @@ def test_a_decomposed_program_writes_its_caches_and_has_gradients(how, then, tmp
         assert not owner.kv.requires_grad
     torch.testing.assert_close(*found, rtol=0, atol=0)
     assert not torch.equal(module.kv, Cached(how).kv)
+
+
+def test_a_decomposed_program_compiles_only_without_gradients():
+    qkv, slots, eager = random(3, 4, 8), torch.tensor([4, -1, 1]), Cached("returns")
+    module = torch.export.export(Cached("returns"), (qkv, slots)).run_decompositions().module()
+    torch.compiler.reset()
+    compiled = torch.compile(module, fullgraph=True, backend="aot_eager")
+    with pytest.raises(Exception, match="cannot be compiled with gradients"):
+        compiled(qkv, slots)
+    with torch.no_grad():
+        assert torch.equal(compiled(qkv, slots), eager(qkv, slots))
+    assert torch.equal(module.kv, eager.kv)
