@@ -52,10 +52,12 @@ private:
          .vectorWidth = vector};
     because("on a CPU one thread runs a row, {0} lanes at a time", vector);
     // Each row has its own copy of the code, which a last, short step doubles.
-    // A long function has enough to do while it waits.
+    // A long function has enough to do while it waits. So has a scattered
+    // access, with its code for each lane.
     bool isLight = facts.operations <= fewOperations;
     if (vectors <= (isLight ? mostJammedVectors : accumulators) &&
-        facts.isStraightLine && facts.reductions && !facts.splitRows) {
+        facts.isStraightLine && facts.reductions && !facts.splitRows &&
+        !facts.scatters) {
       bool isShort = vectors <= 2 * accumulators && length % vector == 0;
       s.rowsPerBlock = isLight && isShort ? 8 : 4;
       because("{0} rows are unrolled and jammed, to overlap their reductions",

@@ -33,6 +33,9 @@ struct TileFacts {
   /// The most neighbours that an op mixes. They must lie in one warp, and in
   /// one chunk of a stream.
   int64_t groupSize = 1;
+  /// Whether some access to a tile has no long runs of neighbours or of
+  /// repeats.
+  bool scatters = false;
   /// Whether it loads or stores tiles of bfloat16.
   bool movesBFloat16 = false;
   /// Whether a program runs a grid-stride loop over many rows.

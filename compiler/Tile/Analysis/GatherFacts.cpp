@@ -239,6 +239,11 @@ TileFacts gatherTileFacts(func::FuncOp kernel, Batch batch) {
   }
   countOperations(kernel, traffic, batch, facts);
   AxisInfoAnalysis axes(kernel);
+  constexpr int64_t longRun = 16;
+  facts.scatters = llvm::any_of(accesses, [&](const Access &access) {
+    AxisInfo offsets = axes.get(access.offsets);
+    return std::max(offsets.contiguity, offsets.constancy) < longRun;
+  });
   int64_t &widestElement = facts.widestElement;
   for (const auto &[access, elementBytes, isShared, accumulates] : traffic) {
     int64_t length = tile::lengthOf(access.offsets);

@@ -45,3 +45,10 @@ print("right")
 @pytest.mark.parametrize("avx512", [0, 1])
 def test_bfloat16_rounds_to_nearest_even_and_keeps_its_lanes(avx512):
     assert run_python(ROUNDING, NORMC_AVX512=avx512) == "right"
+
+
+def test_scattered_rows_are_not_jammed(sh):
+    """Each lane has code of its own, and eight rows of that take seconds to compile."""
+    assert "jammed" in sh.succeeds("explain", "rms_norm", "x=f32[?,96]", "--target=cpu").stdout
+    apart = "x=f32[?,96]:[192,2]"
+    assert "jammed" not in sh.succeeds("explain", "rms_norm", apart, "--target=cpu").stdout

@@ -340,6 +340,7 @@ CALL = [
     [
         ["cos=bf16[4096,128]", "distance=64"],
         ["cos=f32[4096,64]", "distance=32", "inplace=True"],
+        ["cos=f32[4096,128]", "distance=1"],
         ["cos=bf16[4096,96]", "distance=48", "inplace=True"],
     ],
     ids=" ".join,
