@@ -2,13 +2,20 @@
 
 #include "compiler/Lowering/Numerics.h"
 #include "compiler/Lowering/ThreadCode.h"
-#include "compiler/Tile/Analysis/Origins.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
 
 namespace normc {
+
+/// Requests for one line queue up, so not every program may ask for a weight.
+bool ThreadCode::isSameInAllPrograms(const Access &access) {
+  if (origins.empty())
+    origins = findOrigins(access.op->getParentOfType<func::FuncOp>());
+  return origins.lookup(access.offsets).isSameInAllPrograms() &&
+         origins.lookup(access.base).isSameInAllPrograms();
+}
 
 /// Guesses that the address will go on moving as it has since the last round. A
 /// wrong guess is harmless, so this needs no proof that nothing overwrites it.
@@ -23,6 +30,8 @@ void ThreadCode::prefetch(const Access &access, int64_t lanes) {
   // The first round has no guess, and the last ones no use for one.
   if (std::optional<APInt> count = loop.getStaticTripCount();
       count && count->ule(rounds + 1))
+    return;
+  if (isSameInAllPrograms(access))
     return;
   auto scalar = [&](Value value) { return registers.at(value)[0]; };
   auto times = [&](Value value) {
@@ -101,8 +110,6 @@ void ThreadCode::prefetchFirstLoads(Block &kernel) {
   if (!target.getInfo().prefetches)
     return;
   define(kernel.getArguments(), position.arguments);
-  DenseMap<Value, Origin> origins =
-      findOrigins(cast<func::FuncOp>(kernel.getParentOp()));
   Value isEarly = both(b, isBelow(b, position.block, index(b, earlyBlocks)),
                        isBelow(b,
                                arith::OrIOp::create(b, position.programId[1],
@@ -130,8 +137,7 @@ void ThreadCode::prefetchFirstLoads(Block &kernel) {
       if ((read.getShifted() ? shape.lanes : lanes) * access->elementBytes() <
           leastBytes)
         continue;
-      // Requests for one line queue up, so only one block asks for a weight.
-      Value isAsking = origins.lookup(access->offsets).isSameInAllPrograms()
+      Value isAsking = isSameInAllPrograms(*access)
                            ? isBelow(b, position.block, index(b, 1))
                            : Value();
       for (int64_t reg = 0; !shape.isEdge(reg); ++reg) {

@@ -8,6 +8,7 @@
 #include "compiler/Lowering/Lanes.h"
 #include "compiler/Lowering/RegisterOrder.h"
 #include "compiler/Tile/Analysis/Access.h"
+#include "compiler/Tile/Analysis/Origins.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -169,6 +170,7 @@ private:
   void storeTransposed(const Access &access, int64_t reg);
 
   // Prefetch.cpp
+  bool isSameInAllPrograms(const Access &access);
   void prefetch(const Access &access, int64_t lanes);
   void prefetch(tile::PrefetchOp op);
   void prefetch(tile::PrefetchEachOp op);
@@ -186,6 +188,8 @@ private:
   llvm::DenseMap<mlir::Value, Registers> registers;
   /// Of each register whose lanes all have their group's value.
   llvm::DenseMap<mlir::Value, mlir::Value> groupScalars;
+  /// Empty until a prefetch needs them.
+  llvm::DenseMap<mlir::Value, Origin> origins;
   Peeled peeled;
   RegisterOrder order{b};
   int64_t privateBytesUsed = 0, stagedBytesUsed = 0;

@@ -79,18 +79,23 @@ Value StepEmitter::evaluateFilled(Operation *op, Place &place) {
   return evaluateMoved(gather, place, filler);
 }
 
-/// The cost model takes a row's addresses to be cheap. These take each thread
-/// about as many instructions as one vector does, so it gets two or three.
+/// The cost model takes a row's addresses to be cheap. Those that are looked up
+/// take each thread about as many instructions as one vector does, so it gets
+/// two or three. Two also keep a pair of halves in one thread.
 void StepEmitter::scheduleShortRows(ArrayRef<Axis> lanes, int64_t length) {
   constexpr int64_t warp = 32;
+  func::FuncOp function = binding.function;
   bool moves = llvm::any_of(
       step.sinks, [](const Sink &sink) { return !sink.moves.empty(); });
+  bool looksUp = !function.getOps<norm::GatherOp>().empty() ||
+                 !function.getOps<norm::ScatterOp>().empty();
+  auto isCostly = [&](norm::FlipOp flip) {
+    std::optional<Size> distance = findPairDistance(flip, lanes);
+    return distance && (looksUp || !distance->isSurely(1));
+  };
   if (emitted.schedule != Schedule() ||
-      !(moves ||
-        llvm::any_of(binding.function.getOps<norm::FlipOp>(),
-                     [&](norm::FlipOp flip) {
-                       return findPairDistance(flip, lanes).has_value();
-                     })))
+      !((moves && looksUp) ||
+        llvm::any_of(function.getOps<norm::FlipOp>(), isCostly)))
     return;
   int64_t vector = maxAccessBytes / binding.findElementBytes(frame.getDomain());
   if (length >= 2 * vector && length <= warp * vector)

@@ -211,7 +211,9 @@ private:
     LatencyHiding hiding;
     // Where much more is read than written, it pays only if few blocks fit.
     bool writesAsMuch = 3 * facts.bytesWritten > 2 * facts.bytesRead;
+    constexpr int64_t longWork = 768;
     bool hasFewBlocks =
+        (facts.groupSize > 1 && elements * facts.operations >= longWork) ||
         peelsAt(facts, s.vectorWidth) || s.blocksPerRow > 1 ||
         (facts.reductions > 1 && s.threadsPerRow > profile.usualRowThreads);
     if (!pinned.stages && target.prefetches && profile.hasLargeCache() &&

@@ -110,9 +110,14 @@ build_wheel() {
   if compgen -G "$folder/dist/*-abi3-*.whl" >/dev/null; then
     "$environment/bin/abi3audit" --strict --summary "$folder"/dist/*.whl
   fi
-  # auditwheel knows only this machine's tags by name, but can find another's.
-  local platform=manylinux_2_28_$arch
-  [[ $arch == "$(uname -m)" ]] || platform=auto
-  PATH=$sysroot/bin:$PATH "$environment/bin/auditwheel" repair --only-plat --plat "$platform" \
-    --wheel-dir dist "$folder"/dist/*.whl
+  # auditwheel takes only this machine's tags by name. Left to choose, it may find that an older
+  # glibc would do, but that is not tested.
+  rm -rf "$folder/audited"
+  PATH=$sysroot/bin:$PATH "$environment/bin/auditwheel" repair --only-plat \
+    --wheel-dir "$folder/audited" "$folder"/dist/*.whl
+  compgen -G "$folder/audited/*manylinux_2_2[0-8]_$arch.whl" >/dev/null ||
+    die "the wheel in $folder/audited needs a glibc after 2.28."
+  "$environment/bin/wheel" tags --remove --platform-tag "manylinux_2_28_$arch" "$folder"/audited/*.whl
+  mkdir -p dist
+  mv -v "$folder"/audited/*.whl dist/
 }

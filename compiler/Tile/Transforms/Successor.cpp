@@ -95,7 +95,10 @@ Successor::First Successor::derive(Value value) {
     operands.push_back(first.value);
     moves |= first.moves;
   }
-  return {cloneElementwise(b, op, operands), moves};
+  // Many neighbours share what a quotient picks, such as a sample's weight.
+  // Their requests for its lines would queue up.
+  return {cloneElementwise(b, op, operands),
+          moves && !isa<arith::DivUIOp, arith::ShRUIOp>(op)};
 }
 
 } // namespace normc

@@ -32,14 +32,24 @@ func.func @later_row(%x: !tile.ptr<f32>, %start: i64) {
 // CHECK: llvm.load {{.*}} -> vector<4xf32>
 // CHECK: scf.if
 // CHECK: llvm.nvvm.prefetch.global.L2
+// All programs load the same weight, so none asks for it.
+// CHECK: llvm.load {{.*}} -> vector<4xf32>
+// CHECK-NOT: llvm.nvvm.prefetch
+// CHECK: llvm.return
 func.func @next_round(%x: !tile.ptr<f32> {tile.assume = #tile.assume<divisor = 16>}, %n: i64) {
   %zero = arith.constant 0 : i64
   %step = arith.constant 128 : i64
   %range = tile.range : tensor<128xi64>
+  %id = tile.program_id 0
+  %width = arith.constant 4096 : i64
+  %row = arith.muli %id, %width : i64
+  %rows = tile.splat %row : tensor<128xi64>
   scf.for %i = %zero to %n step %step : i64 {
     %start = tile.splat %i : tensor<128xi64>
     %at = arith.addi %range, %start : tensor<128xi64>
-    %v = tile.load %x[%at] : tensor<128xf32>
+    %own = arith.addi %at, %rows : tensor<128xi64>
+    %v = tile.load %x[%own] : tensor<128xf32>
+    %weight = tile.load %x[%at] : tensor<128xf32>
   }
   return
 }

@@ -35,6 +35,20 @@ func.func @a_later_program(%x: !tile.ptr<f32>, %w: !tile.ptr<f32>, %y: !tile.ptr
   return
 }
 
+// The rows of a sample share its scale, so they do not ask for it.
+// CHECK-LABEL: @a_sample
+func.func @a_sample(%scale: !tile.ptr<f32>, %y: !tile.ptr<f32>, %rows: i64, %stride: i64) {
+  %id = tile.program_id 0
+  %sample = arith.divui %id, %rows : i64
+  %start = arith.muli %sample, %stride : i64
+  %starts = tile.splat %start : tensor<1024xi64>
+  %columns = tile.range : tensor<1024xi64>
+  %at = arith.addi %starts, %columns : tensor<1024xi64>
+  %v = tile.load %scale[%at] : tensor<1024xf32>
+  tile.store %v, %y[%columns] : tensor<1024xf32>
+  return
+}
+
 // CHECK-LABEL: @a_later_iteration
 // CHECK: %[[ITERATION:.*]] = arith.minsi
 // CHECK: tile.prefetch %arg0[%[[ITERATION]]] {length = 64 : i64}
