@@ -13,8 +13,7 @@ namespace normc {
 bool ThreadCode::isSameInAllPrograms(const Access &access) {
   if (origins.empty())
     origins = findOrigins(access.op->getParentOfType<func::FuncOp>());
-  return origins.lookup(access.offsets).isSameInAllPrograms() &&
-         origins.lookup(access.base).isSameInAllPrograms();
+  return origins.lookup(access.offsets).isSameInAllPrograms();
 }
 
 /// Guesses that the address will go on moving as it has since the last round. A

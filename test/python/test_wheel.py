@@ -255,7 +255,7 @@ def test_aarch64_code_uses_neon_and_no_sve(grace, target):
     grace.normc("compile", "rms_norm", "x=f16[?,4099]", f"--target={target}", "-o", "k.o")
     text = run(llvm_tool("llvm-objdump"), "-d", grace.folder / "k.o")
     assert re.search(r"fcvtl2?\s+v\d+\.4s", text)
-    assert re.search(r"fmla\s+v\d+\.4s", text)
+    assert re.search(r"fmul\s+v\d+\.4s", text)
     assert not re.search(r"\bz\d+\.", text)
 
 

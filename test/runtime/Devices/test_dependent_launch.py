@@ -1,6 +1,7 @@
 """Kernels that start before the one ahead of them has ended."""
 
 import ctypes
+import inspect
 from pathlib import Path
 
 import pytest
@@ -123,10 +124,30 @@ def count_pdl_launches(step):
     return sum(map(bool, edges[: count.value]))
 
 
-@pytest.mark.parametrize("name", serving.__all__)
+def make_argument(parameter):
+    """For a function of `serving`, by its parameter's name."""
+    if parameter == "out":
+        return random(8, 4096, device="cuda").to(torch.float8_e4m3fn)
+    if parameter == "block_scale":
+        return random(32, 8, device="cuda")
+    if parameter == "scale":
+        return random(1, device="cuda")
+    if parameter in ("input", "branch", "residual", "gate", "normed_out"):
+        return random(8, 4096, device="cuda", dtype=torch.bfloat16)
+    return random(4096, device="cuda", dtype=torch.bfloat16)
+
+
+PARAMETERS = {
+    name: inspect.signature(getattr(serving, name)).parameters
+    for name in serving.__all__
+    if not name.startswith("supports_")
+}
+
+
+@pytest.mark.parametrize("name", [name for name, own in PARAMETERS.items() if "enable_pdl" in own])
 def test_enable_pdl_says_whether_a_kernel_starts_early(hopper, name):
-    rows = [random(8, 4096, device="cuda", seed=i) for i in range(1 + ("add" in name))]
-    arguments = *rows, random(4096, device="cuda")
+    required = [each.name for each in PARAMETERS[name].values() if each.default is each.empty]
+    arguments = [*map(make_argument, required)]
     counts = [
         count_pdl_launches(lambda on=on: getattr(serving, name)(*arguments, enable_pdl=on))
         for on in (None, True, False)

@@ -30,7 +30,7 @@ from .workloads import WORKLOADS, Shape, Workload, compile_under_triton, replace
 
 DTYPE = torch.bfloat16
 MAX_ERROR = 2 * torch.finfo(DTYPE).eps
-LAUNCHES_PER_GRAPH = 8
+LAUNCHES_PER_GRAPH = 32
 # Each holds a case's tensors on the GPU.
 MAX_PROCESSES = 12
 
