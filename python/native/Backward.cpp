@@ -158,10 +158,9 @@ nb::tuple Backward::launch(const nb::tuple &saved,
                            const nb::tuple &incoming) const {
   std::array<std::byte, 8192> buffer;
   std::pmr::monotonic_buffer_resource memory(buffer.data(), buffer.size());
-  std::pmr::vector<nb::handle> items(&memory);
-  items.reserve(incoming.size());
-  for (size_t i = 0, end = incoming.size(); i < end; ++i)
-    items.emplace_back(incoming[i]);
+  std::pmr::vector<nb::handle> items(incoming.size(), &memory);
+  for (size_t i = 0; nb::handle &item : items)
+    item = incoming[i++];
   std::span given(items);
   auto isNone = [](nb::handle object) { return object.is_none(); };
   // Autograd adds an entry for each scalar that the forward has saved.
