@@ -120,7 +120,7 @@ def _list_tests(node: ast.AST) -> list[ast.AST]:
 
 
 def _guess_number(name: str, is_constexpr: bool) -> list[Any]:
-    if "EPS" in name:
+    if re.search(r"(?<![RT])EPS", name):
         return [1e-6]
     if "STRIDE" in name or re.match(r"S_|S[A-Z]\d?$", name):
         is_last = re.search(r"_(D|C|COL|DIM|N|K)$|_(D|COL|DIM)_STRIDE", name)

@@ -19,6 +19,8 @@ triton: Any = importlib.import_module("triton")
 tl: Any = importlib.import_module("triton.language")
 core: Any = tl.core  # The interpreter patches the modules that it finds among these names.
 _theirs: Any = importlib.import_module("triton.runtime.interpreter")
+# It keeps `min` and `max` as they are at its import, which must come before they are patched.
+importlib.import_module("triton.compiler.code_generator")
 _builder, _Handle = _theirs.interpreter_builder, _theirs.TensorHandle
 
 _MAX_STEPS, _MAX_ELEMENTS = 60_000, 1 << 15
@@ -59,6 +61,7 @@ class Interpreter:
         """How far the last launch has come."""
         self.coarsest = 0.0
         """The largest epsilon, of 16 or more bits, that it has rounded to."""
+        self.sum_dtype: type[np.floating[Any]] = np.float64
 
     def launch(self, function: Any, grid: tuple[int, ...], arguments: dict[str, Any]) -> None:
         self.steps, self.coarsest = 0, float(np.finfo(np.float32).eps)
@@ -250,7 +253,11 @@ class Interpreter:
     def _sum(self) -> Callable[..., Any]:
         def add_up(reduction: Any, tile: Any) -> Any:
             data = _decode(tile.handle).data
-            data = data.astype(np.float64) if tile.dtype.is_floating() else data
+            data = (
+                data.astype(np.result_type(data, self.sum_dtype))
+                if tile.dtype.is_floating()
+                else data
+            )
             total = np.asarray(data.sum(reduction.axis, keepdims=reduction.keep_dims))
             return reduction.to_tensor(self._encode(total, tile.dtype).data, tile.dtype)
 

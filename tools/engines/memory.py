@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Results = list[tuple[np.dtype[Any], Array]]
 finfo: Any = ml_dtypes.finfo
 _SLOT_BYTES = 1 << 20
 _SLOTS = 64
@@ -117,7 +118,7 @@ class Memory:
                 if others and np.isin(np.concatenate(own), np.concatenate(others)).any():
                     raise Rejected("two programs race")
 
-    def list_results(self) -> list[tuple[np.dtype[Any], Array]]:
+    def list_results(self) -> Results:
         """Returns the places of the bytes that were stored, for each tensor and dtype."""
         taken = np.zeros(self.used.size, bool)
         groups: dict[tuple[int, np.dtype[Any]], list[Array]] = {}

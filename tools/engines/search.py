@@ -10,6 +10,7 @@ import importlib
 import random
 import traceback
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -17,8 +18,9 @@ from .guesses import Uses, guess
 from .interpreter import Interpreter, tl
 from .memory import Memory, Rejected
 from .sources import Kernel
+from .tolerance import find_fault
 
-_TRIES, _MAX_STEPS, _MAX_COMPILES = 1500, 400_000, 12
+_TRIES, _MAX_STEPS, _MAX_COMPILES = 1500, 400_000, 40
 _LEAST_RESULTS = 2
 
 
@@ -93,6 +95,26 @@ class Search:
                 return self._suspects[frame.name, line]
         return []
 
+    def _blame(self, refusal: BaseException | None) -> list[str]:
+        """The same for the innermost expression that Triton's compiler has refused."""
+        suspects: list[str] = []
+        while refusal:
+            for function in self._kernel.trees:
+                if function.src == getattr(refusal, "src", None):
+                    suspects = sorted(self._uses.trace(function, vars(refusal)["node"], "all"))
+            refusal = refusal.__cause__
+        return suspects
+
+    def _check_conditioning(self, launch: Launch) -> None:
+        """A recurrence can magnify the last bits of its sums, and then no result is the right one."""
+        memory, interpreter = self._memory, self._interpreter
+        exact, results = memory.used.copy(), memory.list_results()
+        arguments = launch.make_arguments(memory)
+        with mock.patch.object(interpreter, "sum_dtype", np.float32):
+            interpreter.launch(self._kernel.function, tuple(launch.grid), arguments)
+        if find_fault(memory.used, exact, results, interpreter.coarsest, share=1 / 8):
+            raise Rejected("its results depend on how a sum is rounded")
+
     def _try(self, launch: Launch) -> tuple[tuple[int, int], Exception | None]:
         """Returns how far it has come, and what has stopped it."""
         try:
@@ -108,8 +130,9 @@ class Search:
             return (is_late * 10**6 + sum(lines[:1]), sum(lines[1:2])), error
         try:
             _check_results(self._memory)
+            self._check_conditioning(launch)
         except Rejected as error:
-            return (10**6 * ("finite" in str(error)), 0), error
+            return (10**6 * ("nothing" not in str(error)), 0), error
         return (2 * 10**6, 0), None
 
     def run(self, variant: int) -> Launch | None:
@@ -140,7 +163,7 @@ class Search:
             except Exception as refusal:
                 compiles += 1
                 self.obstacle = f"Triton's compiler: {str(refusal).strip().splitlines()[-1]}"
-                best, reached, suspects = launch, (10**6, 0), []
+                best, reached, suspects = launch, (10**6, 0), self._blame(refusal)
                 launch = self._change(best, suspects, candidates, grids, chance)
         return None
 
