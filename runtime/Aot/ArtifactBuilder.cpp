@@ -58,15 +58,6 @@ std::vector<ArgumentType> generalise(Kernel &kernel, Types types) {
   return general;
 }
 
-/// Tells a tensor function's instances apart.
-std::string digestWithGuards(const BoundArguments &call) {
-  const auto &instance = static_cast<const JitInstance &>(call.getInstance());
-  std::string text = instance.digest;
-  for (const Formula &formula : instance.typing.formulas)
-    text += formula.str();
-  return digestOf(text);
-}
-
 StoredInstance &findInstance(StoredInstances &instances, Kernel &kernel,
                              Types types) {
   std::vector<ArgumentType> general = generalise(kernel, types);
@@ -117,8 +108,15 @@ void ArtifactBuilder::warnOfLostValues(const StoredFunction &function,
     if (!isNumber || parameter.isConstexpr || !parameter.hasDefault)
       continue;
     std::string given = toString(toConstant(argument, parameter.name));
-    if (given != toString(fallback) &&
-        origins.at(declaration.name).warned.insert(parameter.name).second)
+    if (given == toString(fallback) ||
+        !origins.at(declaration.name).warned.insert(parameter.name).second)
+      continue;
+    // Its code may serve no other value, as where it is part of a shape.
+    if (declaration.form == FunctionForm::Tensors &&
+        argument.kind == NORMC_VALUE_INT)
+      warn("pass " + parameter.name + "=" + given + " in each call of " +
+           declaration.name + ", as its default stays " + toString(fallback));
+    else
       warn(parameter.name + "=" + given + " only makes '" + parameter.name +
            "' of " + declaration.name +
            (argument.kind == NORMC_VALUE_INT ? " an integer" : " a float") +
@@ -167,7 +165,8 @@ void ArtifactBuilder::addBackward(StoredFunction &function, Kernel &kernel,
   BoundArguments bound(kernel, call, inspect);
   const Derivative &derivative = Derivative::find(bound, wanted);
   bool isOfTensors = kernel.declaration.form == FunctionForm::Tensors;
-  std::string digest = isOfTensors ? digestWithGuards(bound) : "";
+  std::string digest =
+      isOfTensors ? JitInstance::of(bound).digestWithGuards() : "";
   auto stored =
       llvm::find_if(function.derivatives, [&](const StoredDerivative &known) {
         return areSameTypes(known.facts.types, derivative.types) &&
@@ -233,7 +232,7 @@ void ArtifactBuilder::addVariant(StoredInstances &instances,
 }
 
 void ArtifactBuilder::addProgram(StoredInstances &instances, BoundCall &call) {
-  std::string digest = digestWithGuards(call);
+  std::string digest = JitInstance::of(call).digestWithGuards();
   auto instance = llvm::find_if(instances, [&](const StoredInstance &known) {
     return known.digest == digest && areSameTypes(known.types, call.getTypes());
   });

@@ -198,6 +198,18 @@ const StoredVariant *findVariant(Candidates variants,
   return best;
 }
 
+const StoredVariant *findProgram(Candidates programs, BoundCall &call) {
+  Schedule pinned = Schedule::parse(call.getRequest().schedule);
+  const StoredVariant *best = nullptr;
+  long closest = 0;
+  for (const StoredVariant *program : programs)
+    if (long rank = rankVariant(*program, call.getPlace());
+        rank > closest && (pinned == Schedule() || pinned == program->pinned) &&
+        call.meets(program->program.formulas, nullptr))
+      best = program, closest = rank;
+  return best;
+}
+
 std::string explainHost(Candidates variants, const Place &place) {
   if (place.isSimulated())
     return ", and only source can be simulated";

@@ -16,7 +16,10 @@ bool serves(const StoredVariant &variant, const VariantRequest &request);
 /// the largest cluster that may fit, or null.
 const StoredVariant *findVariant(Candidates variants,
                                  const VariantRequest &request);
-/// Why there is none, as in "needs the last stride of 'x' to be 1".
+/// Of a tensor function's programs whose guards the call meets, the first for
+/// the closest target, or null. The first has the most assumptions.
+const StoredVariant *findProgram(Candidates programs, BoundCall &call);
+/// Why there is no variant, as in "needs the last stride of 'x' to be 1".
 std::string explainMismatch(Candidates variants, const BoundCall &call);
 /// What to add to "has no code for the place", if that is the simulator or
 /// another family of processor than the variants'. Otherwise it is empty.

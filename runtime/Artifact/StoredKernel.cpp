@@ -9,11 +9,20 @@
 namespace normc {
 namespace {
 
-std::string describeLayouts(const BoundArguments &call) {
+/// All that a tensor function's guards can be about, its results included.
+std::string describeOperands(const BoundArguments &call) {
   std::string text;
-  for (const View &view : call.getViews())
-    text += (text.empty() ? "" : ", ") + view.describe() + " and strides " +
-            toString(view.strides);
+  for (const Operand &operand : call.getOperands())
+    if (const View *view = operand.tensor)
+      text += (text.empty() ? "" : ", ") + view->describe() + " and strides " +
+              toString(view->strides);
+  const Operand *operand = call.getOperands().data();
+  for (size_t i = 0; const ArgumentType &type : call.getTypes()) {
+    const std::string &name = call.getDeclaration().parameters[i++].name;
+    if (uint64_t bits = type.kind == ArgumentType::Known ? 0 : operand++->bits;
+        type.kind == ArgumentType::Integer)
+      text += ", " + name + "=" + std::to_string(static_cast<int64_t>(bits));
+  }
   return text;
 }
 
@@ -27,21 +36,9 @@ public:
 
   bool specialises(int64_t) override { return true; }
 
-  /// The first that serves has the most assumptions.
   const LoadedProgram &findProgram(BoundCall &call) override {
     const Place &place = call.getPlace();
-    Schedule pinned = Schedule::parse(call.getRequest().schedule);
-    const StoredVariant *best = nullptr;
-    long closest = 0;
-    bool hasTarget = false;
-    for (const StoredVariant *variant : variants) {
-      long rank = rankVariant(*variant, place);
-      hasTarget |= rank > 0;
-      if (rank > closest &&
-          (pinned == Schedule() || pinned == variant->pinned) &&
-          call.meets(variant->program.formulas, nullptr))
-        best = variant, closest = rank;
-    }
+    const StoredVariant *best = normc::findProgram(variants, call);
     Key key;
     key.add(best);
     key.add(&place);
@@ -54,11 +51,16 @@ public:
                          });
           call.meets(program.formulas, &program))
         return program;
+    bool hasTarget =
+        std::ranges::any_of(variants, [&](const StoredVariant *each) {
+          return rankVariant(*each, place) > 0;
+        });
     refuseArgument(
         "the artifact has no code for " + call.getDeclaration().name +
         (hasTarget
-             ? " with " + describeLayouts(call) +
-                   "; build it for tensors with these extents, strides "
+             ? " with " + describeOperands(call) +
+                   "; build it for these integers, and for tensors with these "
+                   "extents, strides "
                    "and alignment, or with ? for an extent, and with "
                    "out= only if the call overwrites that input"
              : " that runs on " + place.name + explainHost(variants, place)));
@@ -113,8 +115,10 @@ public:
     }
     refuseArgument(
         "the artifact has no code for " + declaration.name +
-        (hasTypes ? " with " + describeLayouts(call) + ", and these numbers"
-                  : contrast(call.getTypes())));
+        (hasTypes
+             ? " with " + describeOperands(call) +
+                   "; add a signature with these shapes, strides and integers"
+             : contrast(call.getTypes())));
   }
 
 private:

@@ -92,7 +92,8 @@ std::unique_ptr<Derivative> derive(const JitKernel &kernel,
       refuseArgument(kernel.declaration.name + " changes '" +
                      kernel.declaration.parameters[parameterOf[operand]].name +
                      "' in place, but its backward needs the old value; return "
-                     "the new one instead");
+                     "the new one instead, or read the old one from a clone "
+                     "that you pass as another argument");
 
   const Derivative &facts = *derivative;
   derivative->forward = std::make_unique<JitKernel>(

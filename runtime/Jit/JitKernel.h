@@ -42,6 +42,9 @@ public:
   /// Of a tensor function: the call's own, or else a tuned one.
   static std::string_view findSchedule(const BoundCall &call);
 
+  /// Tells a tensor function's instances apart, in an artifact.
+  std::string digestWithGuards() const;
+
   const TypedKernel typed;
   /// Of the IR. An artifact's code for it is found by this.
   const std::string digest;

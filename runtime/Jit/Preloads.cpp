@@ -37,17 +37,27 @@ void preload(std::shared_ptr<const ArtifactFile> file) {
   });
 }
 
-const StoredVariant *findPreloaded(const std::string &digest,
-                                   const VariantRequest &request) {
+/// Another schedule would sum in another order than the call asks for.
+static std::vector<const StoredVariant *>
+listPinnedAlike(const std::string &digest, const VariantRequest &request) {
   Schedule pinned = Schedule::parse(request.schedule);
   auto &preloads = immortal<Preloads>();
   std::shared_lock lock(preloads.mutex);
-  // Another schedule would sum in another order than the call asks for.
   std::vector<const StoredVariant *> alike;
   for (const StoredVariant *variant : preloads.find(digest))
     if (variant->pinned == pinned)
       alike.push_back(variant);
-  return findVariant(alike, request);
+  return alike;
+}
+
+const StoredVariant *findPreloaded(const std::string &digest,
+                                   const VariantRequest &request) {
+  return findVariant(listPinnedAlike(digest, request), request);
+}
+
+const StoredVariant *findPreloadedProgram(const std::string &digest,
+                                          BoundCall &call) {
+  return findProgram(listPinnedAlike(digest, call.getRequest()), call);
 }
 
 bool isPreloadedFor(const std::string &digest, int64_t width) {

@@ -14,6 +14,8 @@ void preload(std::shared_ptr<const ArtifactFile> file);
 /// Null if no preloaded variant serves.
 const StoredVariant *findPreloaded(const std::string &digest,
                                    const VariantRequest &request);
+const StoredVariant *findPreloadedProgram(const std::string &digest,
+                                          BoundCall &call);
 bool isPreloadedFor(const std::string &digest, int64_t width);
 
 } // namespace normc

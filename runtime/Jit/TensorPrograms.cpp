@@ -1,7 +1,9 @@
 // Plans and loads the programs of tensor functions, and of transposed rows.
 
+#include "runtime/Jit/Digest.h"
 #include "runtime/Jit/Interruptible.h"
 #include "runtime/Jit/JitKernel.h"
+#include "runtime/Jit/Preloads.h"
 #include "runtime/Jit/Targets.h"
 #include "runtime/Jit/TuningTable.h"
 #include "runtime/Jit/Unwrap.h"
@@ -73,6 +75,13 @@ std::string_view JitInstance::findSchedule(const BoundCall &call) {
   });
 }
 
+std::string JitInstance::digestWithGuards() const {
+  std::string text = digest;
+  for (const Formula &formula : typing.formulas)
+    text += formula.str();
+  return digestOf(text);
+}
+
 const LoadedProgram &JitInstance::findProgram(BoundCall &call) {
   std::string_view schedule = findSchedule(call);
   Key key;
@@ -92,6 +101,13 @@ const LoadedProgram &JitInstance::findProgram(BoundCall &call) {
           [&] {
             if (isOfRows && plansLeft-- <= 0)
               throw Failure(ErrorKind::Source, "it has too many programs");
+            if (const StoredVariant *stored =
+                    isOfRows ? nullptr
+                             : findPreloadedProgram(digestWithGuards(), call))
+              if (auto program = std::make_unique<LoadedProgram>(
+                      loadStored(*stored, call.getPlace()));
+                  call.meets(program->formulas, program.get()))
+                return program;
             return std::make_unique<LoadedProgram>(
                 loadProgram(planCall(call, schedule).program));
           });

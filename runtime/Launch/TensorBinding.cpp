@@ -67,7 +67,12 @@ void BoundCall::addTensorResult(const View &view, size_t inputCount) {
     const View *other = operands[i].tensor;
     if (!other || !rangesOverlap(view, *other) || !mayOverlap(view, *other))
       continue;
-    if (i >= inputCount || twin >= 0 || !isSameTensor(view, *other))
+    if (i < inputCount && twin >= 0)
+      refuseArgument(operands[twin].tensor->describe() + " and " +
+                     other->describe() +
+                     " share memory that the function writes; pass a clone for "
+                     "the one that it only reads");
+    if (i >= inputCount || !isSameTensor(view, *other))
       refuseArgument(view.describe() + " overlaps " + other->describe() +
                      "; what a function writes must be exactly one of its "
                      "inputs, or apart from every other tensor");

@@ -85,9 +85,10 @@ constexpr const char *explainHelp = R"(Examples:
   normc explain rms_norm x=x.npy --target sm_90 --schedule threads_per_row=64)";
 
 constexpr const char *tuneHelp =
-    R"(Values are those of `normc explain`, with ? for the number of rows. The result
-goes to $NORMC_TUNING_FILE, else to ~/.config/normc/tuning.json, and later
-processes use it for such calls on this model of device.
+    R"(Values are those of `normc explain`, with ? for the number of rows of a row
+function. A tensor function needs every extent. The result goes to
+$NORMC_TUNING_FILE, else to ~/.config/normc/tuning.json, and later processes use
+it for such calls on this model of device.
 
 Examples:
   normc tune rms_norm 'x=bf16[?,4096]' 'weight=bf16[4096]'
@@ -176,16 +177,15 @@ static void addCompileAndExplain(CLI::App &app, Options &options) {
       "explain", "Show the schedule and why, registers and bytes moved");
   addCallOptions(explanation, options.call, targets);
   for (CLI::App *each : {&command, &explanation})
-    each->add_flag(
-        "--backward", options.call.backward,
-        "Take the derived backward of a row function, with all gradients");
+    each->add_flag("--backward", options.call.backward,
+                   "Take the derived backward, with all gradients");
   explanation.footer(concat(valuesHelp, explainHelp));
   explanation.callback([&] { explain(options.call); });
 }
 
 static void addTune(CLI::App &app, Options &options) {
   CLI::App &command = *app.add_subcommand(
-      "tune", "Time a row function's schedules, and keep the best");
+      "tune", "Time a function's schedules, and keep the best");
   addCallOptions(command, options.call, "cpu, cuda or hip");
   for (const char *name : {"--grid", "--schedule"})
     command.remove_option(command.get_option(name));

@@ -114,8 +114,10 @@ Expected<Object> indexArray(Tensors &t, Array array, Args items) {
                         {{}, t.sizes.constant(1)});
     } else if (const auto *index = item.as<Array>()) {
       if (std::exchange(rows, {{next++, *index}}))
-        return t.e.fail("only one index can be a tensor; take one after the "
-                        "other, as in x[i][:, j]");
+        return t.e.fail("only one index can be a tensor; write x[i][:, j] for "
+                        "every pair, or "
+                        "torch.where(torch.arange(n) == j[:, None], x, "
+                        "0).sum(-1) for one element of each row");
     } else if (item.constant<bool>() || item.as<Tuple>()) {
       return t.e.fail("an index must be an integer, a slice, None, ... or a "
                       "tensor of integers, not " +

@@ -272,5 +272,7 @@ def _describe_unusable(value: object, form: Form) -> str:
     if isinstance(value, FunctionType):
         return f"a function without @normc.{'fuse' if form is Form.TENSORS else 'jit'}"
     if inspect.isbuiltin(value):
-        return "a Python function"
+        return "a Python function" + "; use normc.language, or @normc.fuse" * (
+            form is not Form.TENSORS
+        )
     return _interop.describe(value)

@@ -206,3 +206,10 @@ def test_a_decomposed_program_compiles_only_without_gradients():
     with torch.no_grad():
         assert torch.equal(compiled(qkv, slots), eager(qkv, slots))
     assert torch.equal(module.kv, eager.kv)
+
+
+def test_an_argument_that_is_written_may_not_be_another_too():
+    function, _ = define_with("state.add_(1)")
+    x, w, _ = draw()
+    with pytest.raises(normc.ArgumentError, match=r"'x' .* and 'state' .* share memory"):
+        function(x, w, x, INDEX)

@@ -225,3 +225,11 @@ def test_swizzled_scales_export_and_build_for_any_number_of_rows(sh):
 def test_refusals(options, message):
     with pytest.raises(normc.ArgumentError, match=message):
         ops.rms_norm_quant(torch.ones(2, 33), torch.ones(33), **options)
+
+
+def test_the_swizzle_is_that_of_torchao():
+    to_blocked = pytest.importorskip("torchao.prototype.mx_formats.utils").to_blocked
+    x, weight = torch.randn(130, 96, generator=torch.Generator().manual_seed(0)), torch.ones(96)
+    name = next(iter(ENGINES))
+    plain, swizzled = (bits(quantise(x, weight, name, swizzle=on)[1]) for on in (False, True))
+    assert torch.equal(swizzled, to_blocked(plain).flatten())
