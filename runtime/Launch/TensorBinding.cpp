@@ -68,10 +68,9 @@ void BoundCall::addTensorResult(const View &view, size_t inputCount) {
     if (!other || !rangesOverlap(view, *other) || !mayOverlap(view, *other))
       continue;
     if (i < inputCount && twin >= 0)
-      refuseArgument(operands[twin].tensor->describe() + " and " +
-                     other->describe() +
-                     " share memory that the function writes; pass a clone for "
-                     "the one that it only reads");
+      refuseArgument(
+          operands[twin].tensor->describe() + " overlaps " + other->describe() +
+          ", and the function writes one of them; give each its own memory");
     if (i >= inputCount || !isSameTensor(view, *other))
       refuseArgument(view.describe() + " overlaps " + other->describe() +
                      "; what a function writes must be exactly one of its "

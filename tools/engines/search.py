@@ -106,7 +106,7 @@ class Search:
         return suspects
 
     def _check_conditioning(self, launch: Launch) -> None:
-        """A recurrence can magnify the last bits of its sums, and then no result is the right one."""
+        """A recurrence can magnify the last bits of its sums. No one result is then right."""
         memory, interpreter = self._memory, self._interpreter
         exact, results = memory.used.copy(), memory.list_results()
         arguments = launch.make_arguments(memory)

@@ -211,5 +211,5 @@ def test_a_decomposed_program_compiles_only_without_gradients():
 def test_an_argument_that_is_written_may_not_be_another_too():
     function, _ = define_with("state.add_(1)")
     x, w, _ = draw()
-    with pytest.raises(normc.ArgumentError, match=r"'x' .* and 'state' .* share memory"):
+    with pytest.raises(normc.ArgumentError, match=r"'x' .* overlaps 'state' .* its own memory"):
         function(x, w, x, INDEX)

@@ -52,7 +52,7 @@ def test_an_integer_that_shapes_the_code_is_named(sh):
     assert "pass groups=8 in each call of grouped, as its default stays 4" in warning
     built, x, weight = normc.load(sh / "k.normc").grouped, random(3, 16, 5), random(16, seed=1)
     assert built(x, weight, 8).shape == x.shape
-    with pytest.raises(normc.ArgumentError, match="has no code for grouped .* groups=16"):
+    with pytest.raises(normc.ArgumentError, match=r"has no code for grouped .* groups=16"):
         built(x, weight, 16)
 
 
