@@ -79,10 +79,10 @@ private:
     ArrayRef<Axis> outside = domain;
     while (!outside.empty() && over[outside.back()])
       outside = outside.drop_back();
-    Axes run(ArrayRef(domain).drop_front(outside.size()));
+    Axes run(ArrayRef<Axis>(domain).drop_front(outside.size()));
     while (!outside.empty() && !over[outside.back()])
       outside = outside.drop_back();
-    Axes lanes(ArrayRef(domain).drop_front(outside.size()));
+    Axes lanes(ArrayRef<Axis>(domain).drop_front(outside.size()));
     Axes rows = binding.sort(setOf(outside) & over);
     if (rows.empty() || prefersRows(run, rows, lanes))
       return placeByRows(op, reduced);
