@@ -21,7 +21,10 @@ void StepEmitter::moveTo(const Place &place) {
 
 StepEmitter::Place &StepEmitter::enter(Place *parent, ArrayRef<Axis> axes,
                                        Value index) {
-  Place &place = places.emplace_back(parent, Axes(axes), index);
+  Place &place = places.emplace_back();
+  place.parent = parent;
+  place.axes = Axes(axes);
+  place.index = index;
   place.isInLoop = parent && parent->isInLoop;
   return place;
 }
