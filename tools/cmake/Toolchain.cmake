@@ -2,9 +2,15 @@
 
 if(NOT CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
   # LLVM's own clang finds its lld, and compiles MLIR's headers sooner than GCC.
-  find_program(NORMC_CLANG clang++ NO_DEFAULT_PATH
-               PATHS "${MLIR_DIR}/../../../bin" "$ENV{MLIR_DIR}/../../../bin"
-                     "$ENV{LLVM_PREFIX}/bin" /usr/lib/llvm-22/bin)
+  # An unset variable must add no place: it would name /bin, and the system's older clang.
+  set(llvm_tools "")
+  foreach(mlir_dir IN ITEMS ${MLIR_DIR} $ENV{MLIR_DIR})
+    list(APPEND llvm_tools "${mlir_dir}/../../../bin")
+  endforeach()
+  foreach(prefix IN ITEMS $ENV{LLVM_PREFIX} /usr/lib/llvm-22)
+    list(APPEND llvm_tools "${prefix}/bin")
+  endforeach()
+  find_program(NORMC_CLANG clang++ NO_DEFAULT_PATH PATHS ${llvm_tools})
   if(NORMC_CLANG)
     string(REGEX REPLACE "[+][+]$" "" c_compiler "${NORMC_CLANG}")
     set(CMAKE_C_COMPILER "${c_compiler}" CACHE FILEPATH "")
