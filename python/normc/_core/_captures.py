@@ -272,7 +272,6 @@ def _describe_unusable(value: object, form: Form) -> str:
     if isinstance(value, FunctionType):
         return f"a function without @normc.{'fuse' if form is Form.TENSORS else 'jit'}"
     if inspect.isbuiltin(value):
-        return "a Python function" + "; use normc.language, or @normc.fuse" * (
-            form is not Form.TENSORS
-        )
+        advice = "" if form is Form.TENSORS else "; use normc.language, or @normc.fuse"
+        return f"a Python function{advice}"
     return _interop.describe(value)
