@@ -18,17 +18,21 @@ def grouped(x, weight, groups=4):
 TENSORS = "x=f32[3,16,5]", "weight=f32[16]"
 
 
-def build(sh, *options):
+def build(sh, *options, target="cpu"):
     (sh / "k.py").write_text(SOURCE)
-    return sh.succeeds("compile", "k.py:grouped", *options, "--target=cpu", "-o", "k.normc")
+    return sh.succeeds("compile", "k.py:grouped", *options, f"--target={target}", "-o", "k.normc")
 
 
-def test_a_preloaded_one_trains_with_no_compile(sh):
-    build(sh, *TENSORS, "--backward")
+@pytest.mark.parametrize(
+    ("device", "target"), [("cpu", "cpu"), pytest.param("cuda", "sm_80", marks=pytest.mark.gpu)]
+)
+def test_a_preloaded_one_trains_with_no_compile(sh, device, target):
+    build(sh, *TENSORS, "--backward", target=target)
     script = f"""
         import sys, torch, normc
         sys.path.append({str(sh.folder)!r})
         from k import grouped
+        torch.set_default_device({device!r})
 
         def step(*shape):
             leaves = torch.randn(shape).requires_grad_(), torch.randn(16).requires_grad_()
