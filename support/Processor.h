@@ -25,6 +25,8 @@ constexpr const char *nameOf(Family family) {
 
 /// Its code runs on every processor of the family that has at least its level.
 struct PortableTarget {
+  constexpr bool isOfHostFamily() const { return family == hostFamily; }
+
   std::string_view name;
   Family family;
   int level;

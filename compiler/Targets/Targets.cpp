@@ -84,7 +84,7 @@ Expected<const Target *> findTarget(StringRef name) {
     return found->second.get();
   std::string known = "cpu";
   for (const PortableTarget &portable : portableTargets)
-    if (portable.family == hostFamily)
+    if (portable.isOfHostFamily())
       known += ", " + std::string(portable.name);
   for (const NvidiaArchitecture &nvidia : nvidiaArchitectures)
     known += ", sm_" + std::to_string(nvidia.capability);
@@ -101,7 +101,7 @@ Expected<TargetInfo> describeTarget(StringRef name) {
   TargetInfo info = NORMC_TRY(findTarget(name))->getInfo();
   // The other family's kernels can be lowered, but LLVM's back end is left out.
   if (const PortableTarget *portable = findPortableTarget(name);
-      portable && portable->family != hostFamily)
+      portable && !portable->isOfHostFamily())
     return makeError(
         ErrorKind::Argument,
         "the target '" + name + "' needs the " + nameOf(portable->family) +

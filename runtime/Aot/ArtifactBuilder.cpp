@@ -24,7 +24,7 @@ std::vector<std::string> expandTarget(const char *target) {
   if (place.name == "cpu") {
     std::vector<std::string> names;
     for (const PortableTarget &portable : portableTargets)
-      if (portable.family == hostFamily)
+      if (portable.isOfHostFamily())
         names.emplace_back(portable.name);
     return names;
   }

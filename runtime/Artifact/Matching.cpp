@@ -14,7 +14,7 @@ namespace {
 long rankTarget(const std::string &target, const Place &place) {
   if (!place.gpu) {
     const PortableTarget *portable = findPortableTarget(target);
-    return place.isCpu && portable && portable->family == hostFamily &&
+    return place.isCpu && portable && portable->isOfHostFamily() &&
                    portable->level <= getHostLevel()
                ? portable->level
                : 0;
@@ -217,7 +217,7 @@ std::string explainHost(Candidates variants, const Place &place) {
   for (const StoredVariant *variant : variants)
     if (const PortableTarget *portable =
             findPortableTarget(getArchitecture(*variant));
-        place.isCpu && portable && portable->family != hostFamily)
+        place.isCpu && portable && !portable->isOfHostFamily())
       return "; its CPU code is for " + std::string(nameOf(portable->family)) +
              " and this processor is " + own +
              ", so compile it again with the " + own + " build of normc";

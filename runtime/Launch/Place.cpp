@@ -68,7 +68,7 @@ const Place &Place::named(const char *target) {
     const PortableTarget *portable = findPortableTarget(name);
     return std::make_unique<Place>(
         std::string(name),
-        name == "cpu" || (portable && portable->family == hostFamily));
+        name == "cpu" || (portable && portable->isOfHostFamily()));
   });
 }
 
