@@ -129,6 +129,9 @@ struct Parameter {
   std::optional<DType> numberType;
   /// A number below zero, or a NaN, is refused for it.
   bool isNonnegative = false;
+  /// Only in PyTorch's prelude: several positional arguments become one tuple,
+  /// as in `zeros(2, 3)`.
+  bool isStarred = false;
 };
 
 struct Function {

@@ -6,6 +6,7 @@
 #include "compiler/Frontend/Folding.h"
 #include "compiler/Frontend/Promotion.h"
 #include "compiler/Frontend/Rows.h"
+#include "compiler/Frontend/Torch/Prelude.h"
 #include "dialects/Tile/Tile.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

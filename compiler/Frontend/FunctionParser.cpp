@@ -1,5 +1,7 @@
 #include "compiler/Frontend/FunctionParser.h"
 
+#include "compiler/Frontend/Torch/Prelude.h"
+
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/ADT/StringSwitch.h"
@@ -107,9 +109,10 @@ Error FunctionParser::parseParameters(Function &function) {
       accept(",");
       continue;
     }
+    bool isStarred = isInTorchPrelude(peek().loc) && accept("*");
     if (peek().is("*") || peek().is("**"))
       return errorAt(peek().loc, "a kernel cannot take *args or **kwargs");
-    Parameter parameter{.loc = peek().loc};
+    Parameter parameter{.loc = peek().loc, .isStarred = isStarred};
     parameter.name = NORMC_TRY(expectName());
     if (!names.insert(parameter.name).second)
       return errorAt(parameter.loc, "there is already a parameter named '" +

@@ -3,6 +3,7 @@
 #include "compiler/Frontend/Builtins.h"
 #include "compiler/Frontend/Folding.h"
 #include "compiler/Frontend/Rows.h"
+#include "compiler/Frontend/Torch/Prelude.h"
 #include "compiler/Frontend/Tuples.h"
 
 #include "llvm/ADT/SmallVectorExtras.h"
@@ -490,6 +491,13 @@ Expected<Object> Interpreter::evaluateCall(Frame &frame, const Expr &expr) {
   return callHelper(method->function, expr, std::move(given));
 }
 
+/// Makes one tuple of the arguments from `begin` up to `end`.
+static void pack(std::vector<Object> &given, ptrdiff_t begin, ptrdiff_t end) {
+  Tuple rest{{given.begin() + begin, given.begin() + end}};
+  given.insert(given.erase(given.begin() + begin, given.begin() + end),
+               {std::move(rest)});
+}
+
 Expected<Object> Interpreter::callBuiltin(const BoundBuiltin &callee,
                                           const Expr &call,
                                           std::vector<Object> given) {
@@ -509,12 +517,8 @@ Expected<Object> Interpreter::callBuiltin(const BoundBuiltin &callee,
   if (auto before = starred - specs.begin(),
       positional = std::ssize(given) - std::ssize(call.keywords);
       starred != specs.end() && positional >= before &&
-      (call.keywords.empty() || (positional > before && !emitter.tensors))) {
-    Tuple rest{{given.begin() + before, given.begin() + positional}};
-    given.insert(
-        given.erase(given.begin() + before, given.begin() + positional),
-        {std::move(rest)});
-  }
+      (call.keywords.empty() || (positional > before && !emitter.tensors)))
+    pack(given, before, positional);
   auto matched =
       NORMC_TRY(matchArguments(call, builtin.name, names, std::move(given)));
   std::vector<Object> arguments;
@@ -549,6 +553,12 @@ Expected<Object> Interpreter::callHelper(const FunctionRef &callee,
       map_to_vector(function.parameters, [](const Parameter &parameter) {
         return StringRef(parameter.name);
       });
+  auto starred =
+      find_if(function.parameters, std::mem_fn(&Parameter::isStarred));
+  if (auto before = starred - function.parameters.begin(),
+      positional = std::ssize(given) - std::ssize(call.keywords);
+      starred != function.parameters.end() && positional > before + 1)
+    pack(given, before, positional);
   auto matched =
       NORMC_TRY(matchArguments(call, function.name, names, std::move(given)));
   std::vector<Object> arguments;

@@ -3,12 +3,18 @@
 #ifndef NORMC_COMPILER_FRONTEND_TORCH_PRELUDE_H
 #define NORMC_COMPILER_FRONTEND_TORCH_PRELUDE_H
 
+#include "compiler/Frontend/Source.h"
+
 #include "llvm/ADT/StringRef.h"
 
-namespace normc::frontend::prelude {
+namespace normc::frontend {
 
+namespace prelude {
 extern const llvm::StringLiteral pointwise, types, axes, reductions, norms;
+} // namespace prelude
 
-} // namespace normc::frontend::prelude
+bool isInTorchPrelude(SourceLoc loc);
+
+} // namespace normc::frontend
 
 #endif // NORMC_COMPILER_FRONTEND_TORCH_PRELUDE_H

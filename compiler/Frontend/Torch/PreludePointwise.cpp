@@ -220,13 +220,15 @@ def lerp_(self, end, weight):
 
 const llvm::StringLiteral types = R"py(
 @fuse
-def to(self, first=None, second=None, dtype=None, device=None, non_blocking=False,
+def to(self, first=None, second=None, dtype=None, device=None, non_blocking=False, copy=False,
        memory_format=None):
     for given in (first, second, dtype):
         if isinstance(given, torch.Tensor):
             self = torch._convert(self, given.dtype)
         elif given is not None and not torch._is_device(given):
             self = torch._convert(self, given)
+    if copy:
+        return clone(self, torch.preserve_format if memory_format is None else memory_format)
     return self if memory_format is None else self.contiguous(memory_format)
 
 @fuse
@@ -307,35 +309,40 @@ def full(size, fill_value, dtype=None, device=None):
     return tensor(fill_value, dtype).expand(size).contiguous()
 
 @fuse
-def zeros(size, dtype=None, device=None):
+def new_full(self, size, fill_value, dtype=None, device=None):
+    return full(size, fill_value, self.dtype if dtype is None else dtype)
+
+@fuse
+def zeros(*size, dtype=None, device=None):
     return full(size, 0.0, dtype)
 
 @fuse
-def new_zeros(self, size, dtype=None, device=None):
-    return zeros(size, self.dtype if dtype is None else dtype)
+def new_zeros(self, *size, dtype=None, device=None):
+    return new_full(self, size, 0.0, dtype)
 
 @fuse
-def ones(size, dtype=None, device=None):
+def ones(*size, dtype=None, device=None):
     return full(size, 1.0, dtype)
 
 @fuse
-def new_ones(self, size, dtype=None, device=None):
-    return ones(size, self.dtype if dtype is None else dtype)
+def new_ones(self, *size, dtype=None, device=None):
+    return new_full(self, size, 1.0, dtype)
 
 @fuse
-def full_like(input, fill_value, dtype=None, device=None):
+def full_like(input, fill_value, dtype=None, device=None, memory_format=None):
     filled = tensor(fill_value, input.dtype if dtype is None else dtype)
-    return where(input == input, filled, filled)
+    filled = where(input == input, filled, filled)
+    return filled if memory_format is None else clone(filled, memory_format)
 
 @fuse
-def zeros_like(input, dtype=None, device=None):
-    return full_like(input, 0, dtype)
+def zeros_like(input, dtype=None, device=None, memory_format=None):
+    return full_like(input, 0, dtype, device, memory_format)
 
 empty_like = zeros_like
 
 @fuse
-def ones_like(input, dtype=None, device=None):
-    return full_like(input, 1, dtype)
+def ones_like(input, dtype=None, device=None, memory_format=None):
+    return full_like(input, 1, dtype, device, memory_format)
 
 @fuse
 def arange(start, end=None, step=1, dtype=None, device=None):

@@ -59,7 +59,7 @@ def _list_dims(dims, rank):
     return listed
 
 @fuse
-def squeeze(input, dim=None):
+def squeeze(input, *dim=None):
     dims = range(input.ndim) if dim is None else _list_dims(dim, input.ndim)
     kept = ()
     for each in range(input.ndim):

@@ -166,7 +166,6 @@ DimOrder findChannelsLast(size_t rank);
 /// The functions of PyTorch that are written with its others. Its names that
 /// start with an underscore are its own.
 const std::shared_ptr<const Module> &getTorchPrelude();
-bool isInTorchPrelude(SourceLoc loc);
 
 } // namespace normc::frontend
 

@@ -54,6 +54,8 @@ sum(x.unbind(1)) * math.pow(x.shape[1], -1)
 torch.lerp(x, x.sin(), 0.75) + torch.lerp(x, x.cos(), x.sigmoid())
 x * torch.arange(x.size(-1)) / math.sqrt(x.shape[1] * x.dim())
 x * torch.ones_like(x) + torch.zeros(x.shape[-1], dtype=x.dtype, device=x.device)
+x[:1, :, :1].squeeze(0, 2) * x.new_ones(6, 8) + x.new_zeros(3, 1, 1) + x.new_full((8,), 2.5)
+x.to(x.dtype, copy=True).mul_(2) * x
 """
 
 
@@ -83,6 +85,13 @@ def test_an_expression_has_pytorchs_values_and_gradients(backend, expression):
         "torch.cat([y[:, :1] * 2, y[:, 1:2] * 2], 1)",
         "~torch.full((4,), True)",
         "torch.zeros((4,), dtype=None)",
+        "torch.zeros(2, 3, dtype=x.dtype) + torch.ones(4, 1, 3) + torch.ones(size=(3,))",
+        "x.new_ones(2, 3, dtype=torch.int32) + x.new_zeros(())",
+        "torch.ones_like(x, memory_format=torch.preserve_format)",
+        "torch.zeros_like(x, memory_format=torch.contiguous_format)",
+        "torch.full_like(y, 2, memory_format=torch.channels_last)",
+        "x.to(torch.float32, memory_format=torch.preserve_format)",
+        "x.to(copy=True, memory_format=torch.contiguous_format)",
         "x.max(1).indices",
         "y.to(memory_format=torch.channels_last)",
     ],
