@@ -51,6 +51,7 @@ add_library(normc-jit STATIC
   Aot/CSource.cpp
   Aot/Description.cpp
   Aot/OpenShapes.cpp
+  Aot/ShapeText.cpp
   Jit/BackwardExample.cpp
   Jit/Derivation.cpp
   Jit/Digest.cpp

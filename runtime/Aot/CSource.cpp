@@ -39,8 +39,12 @@ std::string comment(StringRef text) {
   std::string block = "/*";
   for (StringRef line : llvm::split(text.rtrim(), '\n')) {
     block += line.empty() ? "\n *" : "\n * ";
-    for (char c : line)
-      block += llvm::isPrint(c) && !StringRef("*?\\").contains(c) ? c : '_';
+    for (auto [i, c] : llvm::enumerate(line)) {
+      // Between spaces, a star can neither open nor close a comment.
+      bool isProduct = i > 0 && line.substr(i - 1, 3) == " * ";
+      bool isPlain = llvm::isPrint(c) && !StringRef("*?\\").contains(c);
+      block += isPlain || isProduct ? c : '_';
+    }
   }
   return block + "\n */\n";
 }
@@ -376,8 +380,11 @@ CSource writeCSource(const ArtifactFile &file, const std::string &stem) {
     c.header += "\n/* Takes the forward's arguments and results again. Of "
                 "those that it does not\n"
                 " * read, a result may be NULL, and an argument may have NULL "
-                "data. A gradient has its\n * operand's dtype; all those "
-                "summed over rows may be float32 instead. */\n";
+                "data. A gradient has its\n * operand's dtype";
+    c.header +=
+        function.declaration.form == FunctionForm::Rows
+            ? "; all those summed over rows may be float32 instead. */\n"
+            : " and memory format. */\n";
     writeFunction(c, function, base, Pass::Backward);
   }
   c.header += "\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n";

@@ -15,6 +15,10 @@ struct CSource {
 /// Throws Failure if a kernel's signatures do not fit one C function.
 CSource writeCSource(const ArtifactFile &file, const std::string &stem);
 
+/// One for each result of a tensor function, as in "[x.shape[0], groups]". An
+/// extent that is too long to spell is "...".
+std::vector<std::string> describeShapes(const StoredInstance &instance,
+                                        const Declaration &declaration);
 /// A line for each call that the function was compiled for, with its targets
 /// and its backward.
 std::string describeCalls(const StoredFunction &function);

@@ -53,8 +53,23 @@ static std::string describeResult(const DerivativeFacts &facts, size_t index) {
                    toString(facts.results[index]) + ")";
 }
 
-static std::string describeBackward(const DerivativeFacts &facts,
+/// A line for each result from `first` on. They are numbered from 0.
+static std::string listShapes(const std::string &label, size_t first,
+                              const StoredInstance &instance,
+                              const Declaration &declaration) {
+  std::string text;
+  if (declaration.form != FunctionForm::Tensors)
+    return text;
+  Words shapes = describeShapes(instance, declaration);
+  for (size_t i = first; i < shapes.size(); ++i)
+    text += label + " " + std::to_string(i - first) + " has the shape " +
+            shapes[i] + "\n";
+  return text;
+}
+
+static std::string describeBackward(const StoredDerivative &derivative,
                                     const Declaration &declaration) {
+  const DerivativeFacts &facts = derivative.facts;
   Words wanted, read;
   for (auto [i, parameter] : llvm::enumerate(declaration.parameters)) {
     if (facts.wanted[i])
@@ -66,7 +81,11 @@ static std::string describeBackward(const DerivativeFacts &facts,
     if (isSaved)
       read.push_back(describeResult(facts, i));
   return "  backward for " + llvm::join(wanted, ", ") +
-         (read.empty() ? "" : "; it reads " + llvm::join(read, ", ")) + "\n";
+         (read.empty() ? "" : "; it reads " + llvm::join(read, ", ")) + "\n" +
+         (derivative.forward.empty()
+              ? ""
+              : listShapes("    saved", facts.ownResults,
+                           derivative.forward.front(), declaration));
 }
 
 std::string describeCalls(const StoredFunction &function) {
@@ -79,6 +98,7 @@ std::string describeCalls(const StoredFunction &function) {
       results.push_back(toString(result));
     text += function.declaration.describeCall(instance.types) +
             (results.empty() ? "" : " -> " + llvm::join(results, ", ")) + "\n";
+    text += listShapes("  result", 0, instance, function.declaration);
     llvm::MapVector<std::string, Words, std::map<std::string, unsigned>>
         targets;
     for (const StoredVariant &variant : instance.variants)
@@ -92,7 +112,7 @@ std::string describeCalls(const StoredFunction &function) {
       if (areSameTypes(derivative.facts.types, instance.types) &&
           (derivative.instance.empty() ||
            derivative.instance == instance.digest))
-        text += describeBackward(derivative.facts, function.declaration);
+        text += describeBackward(derivative, function.declaration);
   }
   return text;
 }

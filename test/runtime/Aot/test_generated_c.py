@@ -209,3 +209,41 @@ def test_a_tensor_function_trains(sh, device):
     assert call("group_norm_backward", *arguments, dy, dx, dweight, None, None) == ""
     for actual, right in zip((dx, dweight), torch.autograd.grad(expected, wide, dy), strict=True):
         assert_near(actual, right)
+
+
+SHAPED = """
+import torch
+import normc
+
+@normc.fuse
+def pooled(flag, x, groups, pad):
+    h = x.flatten(2).unflatten(1, (groups, -1))
+    scaled = h * torch.rsqrt(h.square().mean((2, 3), keepdim=True))
+    return scaled.flatten(1), x.new_zeros(x.shape[0] * (x.shape[1] - (pad - 1)), min(pad, 2))
+
+@normc.fuse
+def tangled(x):
+    n = x.shape[0]
+    for _ in range(60):
+        n = (n + n) // 2
+    return x.new_ones(n, x.shape[1])
+"""
+
+
+def test_the_header_gives_the_shapes_of_results_and_saved_tensors(sh):
+    (sh / "shaped.py").write_text(SHAPED)
+    signature = ["shaped.py:pooled", "flag=None", "x=f32[?,8,?,?]", "groups=2", "pad=4"]
+    call = build(sh, *signature, "--backward", "--target=x86-64-v3")
+    x = random(3, 8, 5, 7)
+    lines = re.findall(r"(\w+ \d) has the shape (.*)", (sh / "my-norm.h").read_text())
+    shapes = {name: eval(text, {"x": x, "groups": 2, "pad": 4}) for name, text in lines}
+    assert shapes == {"result 0": [3, 280], "result 1": [15, 2], "saved 0": [3, 2]}
+    y, zeros, saved = (torch.full(shape, torch.nan) for shape in shapes.values())
+    assert call("pooled_forward", x, 2, 4, y, zeros, saved, None, None) == ""
+    assert_near(y, reference_rms_norm(x.view(3, 2, -1), eps=0).flatten(1))
+
+
+def test_an_extent_that_is_too_long_to_spell_is_left_out(sh):
+    (sh / "shaped.py").write_text(SHAPED)
+    build(sh, "shaped.py:tangled", "x=f32[?,8]", "--target=x86-64-v3")
+    assert "result 0 has the shape [..., x.shape[1]]\n" in (sh / "my-norm.h").read_text()
