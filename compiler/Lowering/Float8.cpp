@@ -36,8 +36,7 @@ Value widenPower(Builder &b, Value bytes) {
                      b.getF32Type());
 }
 
-/// As in PyTorch, the sign is dropped, a tie goes up, and so does all between
-/// the two least powers.
+/// As in PyTorch, the sign is dropped and a tie goes up.
 Value roundToPower(Builder &b, Value value) {
   Value bits = reinterpret(b, LLVM::FAbsOp::create(b, value), b.getI32Type());
   auto word = [&](int64_t number) {
@@ -45,7 +44,10 @@ Value roundToPower(Builder &b, Value value) {
   };
   Value code = arith::ShRUIOp::create(
       b, arith::AddIOp::create(b, bits, word(leastPower)), word(23));
-  code = arith::SelectOp::create(b, isEqual(b, bits, word(leastPower)), word(0),
+  // Subnormals are evenly spaced, so their midpoint is not where others' is.
+  Value isLeast = arith::CmpIOp::create(b, CmpIPredicate::ult, bits,
+                                        word(leastPower + leastPower / 2));
+  code = arith::SelectOp::create(b, isLeast, word(0),
                                  arith::MinUIOp::create(b, code, word(0xfe)));
   Value isNaN = arith::CmpFOp::create(b, CmpFPredicate::UNO, value, value);
   return arith::TruncIOp::create(

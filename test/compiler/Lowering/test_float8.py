@@ -86,8 +86,13 @@ def test_a_power_of_two_rounds_as_in_pytorch_but_saturates(backend):
     sizes = ((torch.arange(255)[:, None] << 23) + fractions).int().view(torch.float32)
     x = torch.cat([sizes, -sizes, torch.tensor([[torch.inf, torch.nan] * 4])])
     actual = convert(x.to(backend.device), nl.float8_e8m0fnu).cpu().view(torch.uint8)
-    expected = x.clamp(-(2.0**127), 2.0**127).to(torch.float8_e8m0fnu)
-    assert torch.equal(actual, expected.view(torch.uint8))
+    fraction, exponent = x.double().abs().clamp(2.0**-127, 2.0**127).frexp()
+    nearest = torch.where(x.isnan(), 255, exponent + 126 + (fraction >= 0.75))
+    assert torch.equal(actual, nearest.byte())
+    # PyTorch 2.11 rounds up all that lies between the two least powers.
+    is_normal = x.abs() >= 2.0**-126
+    stock = x.clamp(-(2.0**127), 2.0**127).to(torch.float8_e8m0fnu).view(torch.uint8)
+    assert torch.equal(actual[is_normal], stock[is_normal])
     normal = sizes[1:254].numpy().astype(ml_dtypes.float8_e8m0fnu)
     assert np.array_equal(actual[1:254].numpy(), normal.view(np.uint8))
 
