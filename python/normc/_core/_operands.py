@@ -83,8 +83,8 @@ def check_broadcasts(
     """
     own = shape_of_floats(tensor, name)
     has_rank = len(own) == len(shape) if needs_every_axis else len(own) <= len(shape)
-    pairs = zip(reversed(own), reversed(shape), strict=False)
-    if not has_rank or own[-1] != shape[-1] or any(a != 1 and a != b for a, b in pairs):
+    fits = has_rank and all(n == 1 or n == shape[i - len(own)] for i, n in enumerate(own))
+    if not fits or own[-1] != shape[-1]:
         raise ArgumentError(
             f"'{name}' has shape {own}, but for 'x' of shape {shape} it needs the same last axis, "
             f"and {'each' if needs_every_axis else 'any'} other axis of that extent or of 1"

@@ -17,6 +17,11 @@ _flat_kernels = weakref.WeakKeyDictionary()
 """By their text, with the fingerprint of the kernel that they call."""
 
 
+def name_positional(names: Sequence[str], args: Sequence[Any]) -> dict[str, Any]:
+    """The Dynamo of PyTorch 2.6 takes `zip(strict=False)` for a strict one."""
+    return {names[i]: args[i] for i in range(min(len(names), len(args)))}
+
+
 def name_arguments(
     kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -26,7 +31,7 @@ def name_arguments(
         raise ArgumentError(
             f"{kernel.__name__}() takes at most {len(names)} arguments, but got {len(args)}"
         )
-    named, options = dict(zip(names, args, strict=False)), {}
+    named, options = name_positional(names, args), {}
     for keyword, value in kwargs.items():
         if keyword in named:
             raise ArgumentError(f"{kernel.__name__}() got two values for '{keyword}'")

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 from normc._core._errors import ArgumentError
+from normc._core._tuples import name_positional
 from normc._native import Kernel
 
 Arguments: TypeAlias = dict[str, Any]
@@ -35,7 +36,7 @@ class Wrapper(abc.ABC):
         return functools.partial(self._launch, grid)
 
     def _name(self, args: tuple[Any, ...], kwargs: Arguments) -> Arguments:
-        return dict(zip(self.arg_names, args, strict=False), **kwargs)
+        return {**name_positional(self.arg_names, args), **kwargs}
 
     def _launch(self, grid: Any, /, *args: Any, **kwargs: Any) -> None:
         self._kernel[grid](*args, **self._complete(grid, args, kwargs))

@@ -79,7 +79,7 @@ def rms_norm_quant(
     }
     if is_found and (has_format or is_packed):
         kernel = _library.RMS_NORM_BLOCK_QUANT
-        options |= {"scale_dtype": scale_dtype, "swizzle": swizzle}
+        options.update({"scale_dtype": scale_dtype, "swizzle": swizzle})
         options["static_shape"] = swizzle and has_static_shape(x)
         if global_scale is not None:
             options["global_scale"] = _operands.check_scale(global_scale, "global_scale")
@@ -95,6 +95,8 @@ def has_static_shape(x: Any) -> bool:
     rests = math.prod(shape[:-1]) % 128, shape[-1] % 128
     torch = sys.modules.get("torch")
     if torch and (torch.compiler.is_compiling() or _interop.is_symbolic(sum(rests))):
+        if torch.__version__ < "2.8":  # Its Dynamo cannot tell a symbolic size from an integer.
+            return False
         from torch.fx.experimental.symbolic_shapes import statically_known_true as is_known
 
         return all(is_known(rest == 0) or is_known(rest != 0) for rest in rests)

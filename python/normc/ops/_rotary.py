@@ -161,7 +161,7 @@ def _check_tables(shape: Shape, cos: Any, sin: Any, positions: Any) -> tuple[Any
         return cos, sin, None
 
     own = _shape_of_indices(positions, "positions")
-    if len(own) >= len(shape) or any(a != 1 and a != b for a, b in zip(own, shape, strict=False)):
+    if len(own) >= len(shape) or any(n != 1 and n != shape[i] for i, n in enumerate(own)):
         raise ArgumentError(
             f"'positions' has shape {own}, but for heads of shape {shape} it needs the first "
             "axes of those, each of that extent or of 1"

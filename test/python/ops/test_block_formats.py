@@ -8,6 +8,9 @@ import torch
 import normc
 from normc import ops
 
+if not hasattr(torch, "float4_e2m1fn_x2"):
+    pytest.skip("needs PyTorch 2.8", allow_module_level=True)
+
 E4M3, E8M0, PAIR = torch.float8_e4m3fn, torch.float8_e8m0fnu, torch.float4_e2m1fn_x2
 FORMATS = {
     "mxfp8": {"dtype": E4M3, "block_size": 32, "scale_dtype": E8M0},

@@ -127,7 +127,7 @@ def test_a_row_of_zeros_or_with_a_nan_stays_so(backend, scale, dtype):
 def rotate(y, cos, sin, interleaved):
     """As a product of complex numbers, from one angle for each pair."""
     pairs = y.unflatten(-1, (-1, 2)) if interleaved else y.unflatten(-1, (2, -1)).mT
-    turned = torch.view_as_real(torch.view_as_complex(pairs.contiguous()) * torch.complex(cos, sin))
+    turned = torch.view_as_real(torch.complex(*pairs.unbind(-1)) * torch.complex(cos, sin))
     return (turned if interleaved else turned.mT).flatten(-2)
 
 
@@ -331,3 +331,19 @@ def test_mistakes_are_named(call, cause):
 def test_arguments_that_would_be_misread_are_refused(call, cause):
     with pytest.raises(normc.ArgumentError, match=cause):
         call(random(2, 3, 8))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_swizzled_float8_scales_compile(dynamic):
+    def run(x, weight):
+        e4m3 = torch.float8_e4m3fn
+        return ops.rms_norm_quant(
+            x, weight, dtype=e4m3, scale="block", block_size=16, scale_dtype=e4m3, swizzle=True
+        )
+
+    torch.compiler.reset()
+    compiled = torch.compile(run, fullgraph=True, dynamic=dynamic, backend="aot_eager")
+    for rows in 3, 128:
+        x, weight = random(rows, 64), random(64, seed=1)
+        for actual, expected in zip(compiled(x, weight), run(x, weight), strict=True):
+            assert torch.equal(actual.view(torch.uint8), expected.view(torch.uint8))

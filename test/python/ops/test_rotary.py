@@ -166,8 +166,8 @@ class Prologue:
 
     def call(self, qkv, *caches, **options):
         if caches:
-            options |= {"k_cache": caches[0], "v_cache": caches[1], "slots": self.slots}
-        options |= {"heads": self.counts[0], "kv_heads": self.counts[1]}
+            options.update({"k_cache": caches[0], "v_cache": caches[1], "slots": self.slots})
+        options.update({"heads": self.counts[0], "kv_heads": self.counts[1]})
         return ops.qk_norm_rope(
             qkv, *self.weights, *self.tables, positions=self.positions, **options
         )
@@ -274,6 +274,8 @@ def test_a_compiled_prologue_is_one_launch_and_copies_nothing(device, layout, in
     (q, k), (code,) = run_and_get_code(torch.compile(step, fullgraph=True), case.qkv, memory)
     case.check(q, k, case.view(memory, layout) if layout else (), expected)
     assert len(re.findall(r"^ +(?:\w+ = )?torch.ops.normc.launch", code, re.MULTILINE)) == 1
+    if layout == "joined" and torch.__version__ < "2.7":
+        pytest.skip("this PyTorch copies the views that split() makes")
     assert not re.search("cpp_fused|triton_poi|copy_\\(", code)
 
 

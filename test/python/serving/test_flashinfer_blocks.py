@@ -12,6 +12,9 @@ from serving_support import assert_quantised
 import normc
 from normc import serving
 
+if not hasattr(torch, "float4_e2m1fn_x2"):
+    pytest.skip("needs PyTorch 2.8", allow_module_level=True)
+
 BF16, E4M3, PAIR = torch.bfloat16, torch.float8_e4m3fn, torch.float4_e2m1fn_x2
 FLOAT4 = torch.from_numpy(
     np.arange(16, dtype=np.uint8).view(ml_dtypes.float4_e2m1fn).astype(np.float64)
