@@ -224,7 +224,8 @@ llvm::Error Tensors::checkChange(const Array &target) {
   if (storage.isShared ||
       axes.resolve(target.order).size() != listAxes(target.dims).size())
     return e.fail("this tensor shares its memory with a slice or an expanded "
-                  "or detached tensor, so it cannot be changed in place; "
+                  "or detached tensor, or may do so after to(memory_format=), "
+                  "so it cannot be changed in place; "
                   "write `x = x * y` for `x *= y`");
   if (storage.operand < 0 && (isDetached || target.isDetached) &&
       !storage.isDetached && isFloat(target.dtype))

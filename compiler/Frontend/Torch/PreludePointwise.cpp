@@ -220,16 +220,24 @@ def lerp_(self, end, weight):
 
 const llvm::StringLiteral types = R"py(
 @fuse
-def to(self, first=None, second=None, dtype=None, device=None, non_blocking=False, copy=False,
+def to(self, *args=None, dtype=None, device=None, non_blocking=False, copy=False,
        memory_format=None):
-    for given in (first, second, dtype):
+    result, flags = self, ()
+    for given in (args if isinstance(args, tuple) else (args,)) + (dtype,):
         if isinstance(given, torch.Tensor):
-            self = torch._convert(self, given.dtype)
+            result = torch._convert(result, given.dtype)
         elif given is not None and not torch._is_device(given):
-            self = torch._convert(self, given)
-    if copy:
-        return clone(self, torch.preserve_format if memory_format is None else memory_format)
-    return self if memory_format is None else self.contiguous(memory_format)
+            if given is True or given is False:
+                flags += (given,)
+            else:
+                result = torch._convert(result, given)
+    if copy or (len(flags) > 1 and flags[1]):
+        return clone(result, torch.preserve_format if memory_format is None else memory_format)
+    if memory_format is None:
+        return result
+    if result.dtype == self.dtype:
+        return torch._to_format(result, memory_format)
+    return result.contiguous(memory_format)
 
 @fuse
 def _unpack_float4(input):

@@ -200,6 +200,26 @@ Expected<Object> reformat(Emitter &e, Args args) {
   return Object{array};
 }
 
+/// As `to` with a memory format alone. It copies only if PyTorch would suggest
+/// another, and for all but channels-last that suggests the contiguous one.
+Expected<Object> toFormat(Emitter &e, Args args) {
+  Tensors &t = *e.tensors;
+  Array array = NORMC_TRY(arrayArg(e, args[0]));
+  DimOrder order = NORMC_TRY(formatArg(e, args[1], array));
+  if (const auto *symbol = args[1].as<Symbol>();
+      symbol && symbol->path == "torch.preserve_format")
+    return args[0];
+  DimOrder first = listDims(order.size()),
+           last = findChannelsLast(order.size());
+  bool isLast = first != last && liesIn(t, array, last);
+  if (isLast && liesIn(t, array, first))
+    // The strides of its dimensions of 1 decide, and those are not known.
+    t.storages[array.storage].isShared = true;
+  else if (order != (isLast ? last : first))
+    return Object{t.create(t.read(array), array.dims, order)};
+  return Object{array};
+}
+
 /// Channels-last if all of `models` are that alone, and else contiguous.
 Expected<Object> formatAs(Emitter &e, Args args) {
   Tensors &t = *e.tensors;
@@ -235,6 +255,7 @@ constexpr Builtin builtins[] = {
     {"broadcast_to", "input size", expand},
     {"contiguous", "self memory_format?", reformat<false>},
     {"_copy", "input memory_format?", reformat<true>},
+    {"_to_format", "input memory_format", toFormat},
     {"_format_as", "input models", formatAs},
     {"_dim", "dim rank", toDim},
     {"_count_up_to", "end", countUpTo},

@@ -200,6 +200,34 @@ def test_a_copy_of_a_sliced_argument_is_not_taken_for_the_argument():
     assert torch.equal(x, 2 * random(4, 8))
 
 
+@pytest.mark.parametrize("layout", ["contiguous", "channels_last"])
+@pytest.mark.parametrize(
+    "call",
+    [
+        "to(memory_format=torch.contiguous_format)",
+        "to(memory_format=torch.channels_last)",
+        "to(memory_format=torch.preserve_format)",
+        "transpose(0, 2).to(memory_format=torch.contiguous_format)",
+        "transpose(0, 2).to(torch.float64, memory_format=torch.contiguous_format)",
+        "to(x.dtype, True)",
+        "to(x.device, x.dtype, False, True)",
+    ],
+)
+def test_to_copies_where_pytorchs_does(call, layout):
+    function, plain = define(f"return x.{call}.mul_(2) + 1")
+    x, twin = (image(2, 6, 4, 8, layout=layout) for _ in range(2))
+    actual, expected = function(x), plain(twin)
+    assert torch.equal(actual, expected)
+    assert order_of(actual) == order_of(expected)
+    assert torch.equal(x, twin)
+
+
+def test_a_change_through_a_format_that_may_be_a_copy_is_refused():
+    function, _ = define("return x.to(memory_format=torch.channels_last).mul_(2) + 1")
+    with pytest.raises(normc.CompileError, match="in place"):
+        function(random(2, 6, 1, 1))
+
+
 def test_a_cast_to_the_same_dtype_gives_the_same_tensor():
     function, plain = define("y = x * 2\nz = y.to(x.dtype)\nz += 1\nreturn y")
     x = random(4, 8, dtype=torch.bfloat16)
