@@ -11,6 +11,7 @@
 #include "runtime/Jit/Variants.h"
 #include "support/Processor.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/ThreadPool.h"
 
 namespace normc {
@@ -67,6 +68,42 @@ StoredInstance &findInstance(StoredInstances &instances, Kernel &kernel,
   return instances.emplace_back(std::move(general),
                                 kernel.getInstance(types).typing,
                                 digestFor(kernel, types));
+}
+
+/// A tensor function has an instance for each set of guards.
+StoredInstance &findGuardedInstance(StoredInstances &instances,
+                                    const BoundCall &call) {
+  std::string digest = JitInstance::of(call).digestWithGuards();
+  Types types = call.getTypes();
+  for (StoredInstance &known : instances)
+    if (known.digest == digest && areSameTypes(known.types, types))
+      return known;
+  return instances.emplace_back(std::vector(types.begin(), types.end()),
+                                call.getInstance().typing, digest);
+}
+
+void noteSignature(StoredInstance &instance, const BoundArguments &call) {
+  std::vector<std::string> parts;
+  const Operand *next = call.getOperands().data();
+  for (auto [type, parameter] :
+       llvm::zip(call.getTypes(), call.getDeclaration().parameters)) {
+    if (type.kind == ArgumentType::Known)
+      continue;
+    const auto &[view, bits] = *next++;
+    if (type.kind == ArgumentType::Integer)
+      parts.push_back(parameter.name + "=" +
+                      std::to_string(static_cast<int64_t>(bits)));
+    if (!view)
+      continue;
+    std::vector<std::string> extents;
+    for (auto [dim, extent] : llvm::enumerate(view->shape))
+      extents.push_back(view->isOpen(dim) ? "?" : std::to_string(extent));
+    parts.push_back(parameter.name + "=[" + llvm::join(extents, ", ") + "]");
+  }
+  // A signature comes once for each target and alignment.
+  if (std::string text = llvm::join(parts, ", ");
+      instance.signatures.empty() || instance.signatures.back() != text)
+    instance.signatures.push_back(text);
 }
 
 } // namespace
@@ -145,8 +182,12 @@ void ArtifactBuilder::addCall(StoredFunction &function,
                               StoredInstances &instances, Kernel &kernel,
                               const normc_call &call) {
   BoundCall bound(kernel, call, inspect);
-  if (kernel.declaration.form == FunctionForm::Tensors)
-    return addProgram(instances, bound);
+  if (kernel.declaration.form == FunctionForm::Tensors) {
+    StoredInstance &instance = findGuardedInstance(instances, bound);
+    if (&instances == &function.instances)
+      noteSignature(instance, bound);
+    return addProgram(instance, bound);
+  }
   // A launch needs this instance to pick a length that was left to it.
   std::vector<ArgumentType> trial = bound.getTrialTypes();
   if (!trial.empty())
@@ -231,32 +272,23 @@ void ArtifactBuilder::addVariant(StoredInstances &instances,
        &variant, &instance});
 }
 
-void ArtifactBuilder::addProgram(StoredInstances &instances, BoundCall &call) {
-  std::string digest = JitInstance::of(call).digestWithGuards();
-  auto instance = llvm::find_if(instances, [&](const StoredInstance &known) {
-    return known.digest == digest && areSameTypes(known.types, call.getTypes());
-  });
-  if (instance == instances.end())
-    instance = instances.insert(
-        instance, {{call.getTypes().begin(), call.getTypes().end()},
-                   call.getInstance().typing,
-                   digest});
+void ArtifactBuilder::addProgram(StoredInstance &instance, BoundCall &call) {
   Program<KernelRequest> steps =
       planCall(call, JitInstance::findSchedule(call)).program;
   const std::string &target = call.getPlace().name;
   Schedule pinned = Schedule::parse(call.getRequest().schedule);
   if (steps.steps.empty() ||
-      llvm::any_of(instance->variants, [&](const StoredVariant &known) {
+      llvm::any_of(instance.variants, [&](const StoredVariant &known) {
         return known.getPlan().target == target && known.pinned == pinned &&
                known.program.formulas == steps.formulas;
       }))
     return;
-  StoredVariant &variant = instance->variants.emplace_back(
+  StoredVariant &variant = instance.variants.emplace_back(
       0, pinned, true, steps.map([&](const KernelRequest &) {
         return StoredCode{{{.target = target}}};
       }));
   jobs.push_back({std::move(steps), call.getDeclaration().name + ", " + target,
-                  &variant, &*instance});
+                  &variant, &instance});
 }
 
 void ArtifactBuilder::requireUniformPicks() const {

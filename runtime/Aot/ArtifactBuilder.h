@@ -59,7 +59,7 @@ private:
   void addBackward(StoredFunction &function, Kernel &kernel,
                    const normc_call &call, const uint8_t *wanted);
   void addVariant(StoredInstances &instances, const BoundCall &call);
-  void addProgram(StoredInstances &instances, BoundCall &call);
+  void addProgram(StoredInstance &instance, BoundCall &call);
   void run(Job &job, bool withCubin);
   Program<StoredCode> compileSteps(const Job &job, bool withCubin);
 

@@ -42,7 +42,9 @@ std::string comment(StringRef text) {
     for (auto [i, c] : llvm::enumerate(line)) {
       // Between spaces, a star can neither open nor close a comment.
       bool isProduct = i > 0 && line.substr(i - 1, 3) == " * ";
-      bool isPlain = llvm::isPrint(c) && !StringRef("*?\\").contains(c);
+      bool startsTrigraph = line.substr(i).starts_with("??");
+      bool isPlain =
+          llvm::isPrint(c) && c != '*' && c != '\\' && !startsTrigraph;
       block += isPlain || isProduct ? c : '_';
     }
   }

@@ -98,6 +98,8 @@ std::string describeCalls(const StoredFunction &function) {
       results.push_back(toString(result));
     text += function.declaration.describeCall(instance.types) +
             (results.empty() ? "" : " -> " + llvm::join(results, ", ")) + "\n";
+    for (const std::string &signature : instance.signatures)
+      text += "  built for " + signature + "\n";
     text += listShapes("  result", 0, instance, function.declaration);
     llvm::MapVector<std::string, Words, std::map<std::string, unsigned>>
         targets;

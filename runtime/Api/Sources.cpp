@@ -148,6 +148,13 @@ normc_error *normc_preload(const normc_module *artifact) {
       warn(artifact->name + " was built by normc " + file->producer +
            ", and this is " NORMC_VERSION
            ", so some of its kernels may compile again");
+    for (const StoredFunction &function : file->functions)
+      if (std::ranges::any_of(function.instances,
+                              &StoredInstance::hasOpenExtents))
+        warn(artifact->name + " has code for the tensor function " +
+             function.declaration.name +
+             " with a ? in its signature, which is not preloaded; build it "
+             "for fixed extents, or call the artifact's own kernel");
     preload(file);
   });
 }

@@ -37,6 +37,15 @@ struct StoredInstance {
   /// Of its IR.
   std::string digest;
   std::deque<StoredVariant> variants;
+  /// Of a tensor function, for people: the shapes and integers of each call
+  /// that it was built for, as in "x=[?, 8], groups=2".
+  std::vector<std::string> signatures;
+
+  /// The JIT knows every extent, so it never makes such an instance.
+  bool hasOpenExtents() const {
+    return !signatures.empty() &&
+           signatures.front().find('?') != std::string::npos;
+  }
 };
 
 using StoredInstances = std::deque<StoredInstance>;

@@ -62,6 +62,7 @@ void listMembers(Coder &code, T &value) {
     code.unlessEmpty("scattered", value.typing.scattered);
     code("digest", value.digest);
     code("variants", value.variants);
+    code.unlessEmpty("signatures", value.signatures);
   } else if constexpr (std::is_same_v<Plain, ResultShape>) {
     code("extents", value.extents);
     code("order", value.order);

@@ -237,6 +237,7 @@ def test_the_header_gives_the_shapes_of_results_and_saved_tensors(sh):
     x = random(3, 8, 5, 7)
     lines = re.findall(r"(\w+ \d) has the shape (.*)", (sh / "my-norm.h").read_text())
     shapes = {name: eval(text, {"x": x, "groups": 2, "pad": 4}) for name, text in lines}
+    assert " built for x=[?, 8, ?, ?], groups=2, pad=4\n" in (sh / "my-norm.h").read_text()
     assert shapes == {"result 0": [3, 280], "result 1": [15, 2], "saved 0": [3, 2]}
     y, zeros, saved = (torch.full(shape, torch.nan) for shape in shapes.values())
     assert call("pooled_forward", x, 2, 4, y, zeros, saved, None, None) == ""

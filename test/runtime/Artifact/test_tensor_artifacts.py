@@ -51,6 +51,21 @@ def test_a_preloaded_one_trains_with_no_compile(sh, device, target):
     assert run_python(script, PYTHONDONTWRITEBYTECODE=1).split() == ["False", "True"]
 
 
+def test_a_preload_says_that_it_leaves_out_open_extents(sh):
+    build(sh, "x=f32[?,16,5]", "weight=f32[16]")
+    with pytest.warns(RuntimeWarning, match=r"grouped with a \? in its signature"):
+        normc.preload(sh / "k.normc")
+
+
+def test_each_block_of_a_description_names_its_signature(sh):
+    build(sh, *TENSORS, "k.py:grouped", "x=f32[1,16,5]", "weight=f32[16]", "--backward")
+    _, many, one = sh.succeeds("inspect", "k.normc").stdout.split("grouped(")
+    assert many.count("built for x=[3, 16, 5], weight=[16], groups=4\n") == 1
+    assert "saved 0 has the shape [x.shape[0], groups]\n" in many
+    assert "built for x=[1, 16, 5], weight=[16], groups=4\n" in one
+    assert "saved 0 has the shape [groups]\n" in one
+
+
 def test_an_integer_that_shapes_the_code_is_named(sh):
     warning = build(sh, *TENSORS, "groups=8").stderr
     assert "pass groups=8 in each call of grouped, as its default stays 4" in warning
