@@ -84,22 +84,18 @@ StoredInstance &findGuardedInstance(StoredInstances &instances,
 
 void noteSignature(StoredInstance &instance, const BoundArguments &call) {
   std::vector<std::string> parts;
-  const Operand *next = call.getOperands().data();
-  for (auto [type, parameter] :
-       llvm::zip(call.getTypes(), call.getDeclaration().parameters)) {
-    if (type.kind == ArgumentType::Known)
-      continue;
-    const auto &[view, bits] = *next++;
+  call.forEachInput([&](const std::string &name, const ArgumentType &type,
+                        const Operand &operand) {
+    const auto &[view, bits] = operand;
     if (type.kind == ArgumentType::Integer)
-      parts.push_back(parameter.name + "=" +
-                      std::to_string(static_cast<int64_t>(bits)));
+      parts.push_back(name + "=" + std::to_string(static_cast<int64_t>(bits)));
     if (!view)
-      continue;
+      return;
     std::vector<std::string> extents;
     for (auto [dim, extent] : llvm::enumerate(view->shape))
       extents.push_back(view->isOpen(dim) ? "?" : std::to_string(extent));
-    parts.push_back(parameter.name + "=[" + llvm::join(extents, ", ") + "]");
-  }
+    parts.push_back(name + "=[" + llvm::join(extents, ", ") + "]");
+  });
   // A signature comes once for each target and alignment.
   if (std::string text = llvm::join(parts, ", ");
       instance.signatures.empty() || instance.signatures.back() != text)

@@ -16,13 +16,12 @@ std::string describeOperands(const BoundArguments &call) {
     if (const View *view = operand.tensor)
       text += (text.empty() ? "" : ", ") + view->describe() + " and strides " +
               toString(view->strides);
-  const Operand *operand = call.getOperands().data();
-  for (size_t i = 0; const ArgumentType &type : call.getTypes()) {
-    const std::string &name = call.getDeclaration().parameters[i++].name;
-    if (uint64_t bits = type.kind == ArgumentType::Known ? 0 : operand++->bits;
-        type.kind == ArgumentType::Integer)
-      text += ", " + name + "=" + std::to_string(static_cast<int64_t>(bits));
-  }
+  call.forEachInput([&](const std::string &name, const ArgumentType &type,
+                        const Operand &operand) {
+    if (type.kind == ArgumentType::Integer)
+      text += ", " + name + "=" +
+              std::to_string(static_cast<int64_t>(operand.bits));
+  });
   return text;
 }
 

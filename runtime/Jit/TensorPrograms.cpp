@@ -65,11 +65,11 @@ std::string_view JitInstance::findSchedule(const BoundCall &call) {
   for (const View &view : call.getViews())
     for (int64_t number : llvm::concat<const int64_t>(view.shape, view.strides))
       key.add(number);
-  const Operand *operand = call.getOperands().data();
-  for (const ArgumentType &type : call.getTypes())
-    if (uint64_t bits = type.kind == ArgumentType::Known ? 0 : operand++->bits;
-        type.kind == ArgumentType::Integer)
-      key.add(bits);
+  call.forEachInput([&](const std::string &, const ArgumentType &type,
+                        const Operand &operand) {
+    if (type.kind == ArgumentType::Integer)
+      key.add(operand.bits);
+  });
   return of(call).tuned.get(key.str(), [&] {
     return std::make_unique<std::string>(table.findSchedule(call));
   });

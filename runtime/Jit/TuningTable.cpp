@@ -43,11 +43,11 @@ static std::string describeLayouts(const BoundCall &call) {
   std::string text;
   for (const View &view : call.getViews())
     text += " " + toString(view.shape) + ":" + toString(view.strides);
-  for (auto [i, operand] : llvm::enumerate(call.getOperands()))
-    if (!operand.tensor &&
-        call.getTypes()[call.findParameter(static_cast<int32_t>(i))].kind ==
-            ArgumentType::Integer)
+  call.forEachInput([&](const std::string &, const ArgumentType &type,
+                        const Operand &operand) {
+    if (type.kind == ArgumentType::Integer)
       text += " " + std::to_string(operand.bits);
+  });
   return text;
 }
 

@@ -51,6 +51,13 @@ public:
   std::span<const Operand> getOperands() const {
     return {operands.data(), operands.size()};
   }
+  /// Calls `visit(name, type, operand)` for each argument that is not Known.
+  void forEachInput(auto visit) const {
+    const Operand *operand = operands.data();
+    for (size_t i = 0; i < types.size(); ++i)
+      if (types[i].kind != ArgumentType::Known)
+        visit(kernel.declaration.parameters[i].name, types[i], *operand++);
+  }
   /// Computes its formulas, and says whether their guards hold.
   bool meets(const Typing &typing);
   /// The formulas' values.
