@@ -19,7 +19,7 @@ _flat_kernels = weakref.WeakKeyDictionary()
 
 def name_positional(names: Sequence[str], args: Sequence[Any]) -> dict[str, Any]:
     """The Dynamo of PyTorch 2.6 takes `zip(strict=False)` for a strict one."""
-    return {names[i]: args[i] for i in range(min(len(names), len(args)))}
+    return dict(zip(names, args))  # noqa: B905
 
 
 def name_arguments(
